@@ -1,0 +1,1 @@
+"""Data: presets, their OpenAPI documents, ready-made witness routes and written scenarios."""
