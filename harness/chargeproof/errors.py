@@ -1,0 +1,19 @@
+"""The errors that users see, and the help that goes with a misspelt name."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class SetupError(Exception):
+    """Bad usage, file or set-up. The message names the thing and the fix."""
+
+
+class RunStopped(Exception):
+    """The run cannot go on, through no proven fault of the target. It ends inconclusive."""
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    choices = sorted(known)
+    if close := get_close_matches(name.lower(), choices, n=1, cutoff=0.7):
+        return f"Did you mean `{close[0]}`?"
+    return f"Choose from: {', '.join(choices)}." if choices else "None is defined."

@@ -1,0 +1,234 @@
+"""The typed events of a history. One counter, `seq`, orders them all.
+
+A send is numbered before it is written, a receipt after it is read, and a commit before the
+witness replies, so `seq` never claims an order that real time did not have.
+"""
+
+from datetime import datetime
+from decimal import Decimal
+from typing import Final, Literal
+
+from msgspec import Struct
+
+from ..model.plan import Change, Funding, Plan, Who
+from ..model.terms import Terms
+
+FORMAT: Final = 1
+
+Outcome = Literal[
+    "committed", "accepted", "held", "in-progress", "refused", "failed", "unknown", "draft"
+]
+Purpose = Literal["check", "scenario", "sweep", "explore", "fuzz", "confirm", "shrink", "replay"]
+Answer = Literal["ok", "declined", "rejected", "error", "dropped", "lied"]
+
+
+class Record(Struct, kw_only=True, omit_defaults=True, gc=False):
+    pass
+
+
+class Wire(Record):
+    """An HTTP message for people to read: secrets removed, and a long body cut short."""
+
+    line: str  # "POST /charges", or "201"
+    headers: dict[str, str] = {}
+    body: str = ""
+
+
+class Problem(Record):
+    """A way in which a reply departs from a document, found when it was read."""
+
+    rule: str
+    message: str
+    place: str = ""  # in the document
+
+
+class Reading(Record):
+    """What a reply says, in the contract's words."""
+
+    outcome: Outcome = "unknown"
+    mapped: bool = False  # the target file chose the outcome, not the status code
+    throttled: bool = False
+    id: str | None = None
+    evidence: str | None = None
+    amount: Decimal | None = None
+    currency: str | None = None
+    mentions: tuple[str, ...] = ()  # the markers and provider ids that the body holds
+    leaks: bool = False
+
+    ceiling: Decimal | None = None
+    hold: Decimal | None = None
+    cost: Decimal | None = None
+    charge: Decimal | None = None
+    funding: str | None = None
+
+    approved: Decimal | None = None
+    held: Decimal | None = None
+    spent: Decimal | None = None
+    available: Decimal | None = None
+    starter: Decimal | None = None
+    owner: Decimal | None = None
+
+    token: str | None = None
+    price: Decimal | None = None
+    priced: str | None = None  # the operation that a quote prices
+    price_currency: str | None = None
+    billed: str | None = None  # the operation that a receipt names
+    job: str | None = None
+    artifact: str | None = None
+    size: int | None = None
+
+    checked: bool = False  # against a schema
+    problems: tuple[Problem, ...] = ()
+    unreadable: tuple[str, ...] = ()  # values that fit no setting, each with its fix
+
+
+class Event(Record, tag_field="event", tag=lambda name: name.lower()):
+    seq: int = 0
+    at: float = 0.0  # seconds since the run began
+    plan: int = 0  # which run of a plan; 0 for the run as a whole
+
+
+class Opened(Event, kw_only=True):
+    """The first line of a history."""
+
+    format: int
+    version: str
+    started: datetime
+    seed: int
+    terms: Terms
+    injector: str = "built-in"
+    target: str = ""
+    partial: tuple[str, ...] = ()  # what options took out of the run
+    shard: tuple[int, int] | None = None
+    subjects: dict[str, str] = {}
+    documented: dict[str, tuple[str, ...]] = {}  # the statuses of each bound operation
+    extra_rules: tuple[str, ...] = ()  # the user's own
+
+
+class Learnt(Event, kw_only=True):
+    """What the opening check showed of the target."""
+
+    gained: frozenset[str] = frozenset()
+    lost: frozenset[str] = frozenset()
+
+
+class Doubted(Event, kw_only=True):
+    """A reason why the run cannot pass."""
+
+    reason: str
+
+
+class Closed(Event):
+    """The last line of a run that was not cut off."""
+
+
+class Began(Event, kw_only=True):
+    spec: Plan
+    purpose: Purpose
+    origin: int = 0  # the failing plan that this one confirms, shrinks or replays
+    seeking: str = ""  # and the case that it looks for
+
+
+class Ended(Event):
+    complete: bool = True  # false if it was interrupted
+
+
+class Funded(Event, kw_only=True):
+    """An account as the plan finds it. Earlier plans may have left up to `doubt` less."""
+
+    account: str
+    amount: Decimal
+    doubt: Decimal = Decimal(0)
+    starter: Decimal = Decimal(0)
+    owner: Decimal = Decimal(0)
+    baseline: Reading | None = None  # the books before this plan, if others wrote in them
+
+
+class Sent(Event, kw_only=True):
+    call: int
+    step: int | None = None  # None for set-up and for the audit
+    audit: bool = False
+    kind: str = "act"
+    operation: str = "act"
+    subject: str = "a"  # the intent, told apart by tenant and operation where keys are shared
+    by: Who = "owner"
+    trespass: bool = False  # it names another tenant's account, job or token
+    account: str = "A"
+    key: str = ""
+    ref: str = ""
+    amount: Decimal | None = None
+    currency: str | None = None
+    funding: Funding = "wallet"
+    change: Change | None = None
+    invalid: str | None = None
+    fuzzed: bool = False
+    request: Wire | None = None
+
+
+class Replied(Event, kw_only=True):
+    call: int
+    status: int | None = None
+    error: str | None = None  # why there is no reply
+    reached: bool = True  # false only if the request certainly never left
+    hidden: bool = False  # lost on its way back: the plan did not see it
+    reading: Reading
+    response: Wire | None = None
+
+
+class Arrived(Event, kw_only=True):
+    """The target called the witness."""
+
+    visit: int
+    kind: str = "effect"
+    route: str = "effect"
+    ref: str = ""
+    amount: Decimal | None = None
+    currency: str | None = None
+    provider_key: str | None = None
+    token: str | None = None
+    request: Wire | None = None
+
+
+class Committed(Event, kw_only=True):
+    visit: int
+    effect: str
+    cost: Decimal | None = None
+    continues: bool = False  # the provider asked for a further call
+    probed: bool = False  # seen afterwards, so its time is not known
+
+
+class Answered(Event, kw_only=True):
+    visit: int
+    answer: Answer = "ok"
+    heard: bool = True  # written to a connection that the target still waited on
+    shown: tuple[str, ...] = ()  # the ids that it gave
+    final: tuple[str, ...] = ()  # the effects whose final bill it gave
+    note: str = ""
+    response: Wire | None = None
+
+
+class Fired(Event, kw_only=True):
+    """A fault that was observed, not merely planned."""
+
+    fault: str
+    note: str = ""
+    over: bool = False  # the end of a fault that lasts
+    incidental: bool = False  # another plan fired it
+    seconds: float = 0.0  # how far a `wait` moved the target's clock
+
+
+AnyEvent = (
+    Opened
+    | Learnt
+    | Doubted
+    | Closed
+    | Began
+    | Ended
+    | Funded
+    | Sent
+    | Replied
+    | Arrived
+    | Committed
+    | Answered
+    | Fired
+)

@@ -1,0 +1,1 @@
+"""Injectors: TCP links that can be made to fail. Built in, or by Toxiproxy."""

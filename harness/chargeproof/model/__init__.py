@@ -1,0 +1,1 @@
+"""The vocabulary and the reference model. Nothing here does I/O."""

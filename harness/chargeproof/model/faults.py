@@ -1,0 +1,49 @@
+"""The faults by name, and the variants of each. The first variant is the default."""
+
+from typing import Final
+
+VARIANTS: Final[dict[str, tuple[str, ...]]] = {
+    "request-lost": ("closed", "timeout", "reset"),
+    "reply-lost": ("closed", "timeout", "reset"),
+    "request-late": ("held",),
+    "client-abort": ("released", "parked"),
+    "overlap": (),
+    "burst": ("together", "finishing"),
+    "provider-decline": ("declined",),
+    "provider-error": (
+        "500-committed",
+        "500",
+        "503-committed",
+        "401",
+        "429",
+        "unusable-committed",
+        "unusable",
+        "empty",
+    ),
+    "provider-reply-lost": ("closed", "cut"),
+    "provider-late": ("at-once", "after-next-step"),
+    "provider-lookup": ("fails", "empty", "ambiguous", "mismatched"),
+    "callback": ("twice", "early", "late", "out-of-order"),
+    "crash": ("killed",),
+    "stop": ("terminated",),
+    "link-down": ("reset", "timeout"),
+    "link-reply-lost": ("closed", "timeout"),
+    "link-slow": ("lagging", "sliced"),
+    "wait": ("within-window", "past-window"),
+}
+
+ALL: Final = tuple(VARIANTS)
+CALLER: Final = frozenset({"request-lost", "reply-lost", "request-late", "client-abort"})
+RACES: Final = frozenset({"overlap", "burst"})
+PROVIDER: Final = frozenset(
+    {"provider-decline", "provider-error", "provider-reply-lost", "provider-late"}
+)
+PROCESS: Final = frozenset({"crash", "stop"})
+LINK: Final = frozenset({"link-down", "link-reply-lost", "link-slow"})
+
+# After one of these the target may have lost what it had just learnt.
+DISRUPTIVE: Final = PROCESS | LINK
+# These touch every plan in flight, so plans that use them run in waves of their own.
+SHARED: Final = DISRUPTIVE | {"wait"}
+# These leave the target unsure whether the provider committed.
+DOUBTFUL: Final = frozenset({"provider-error", "provider-reply-lost", "provider-late"})

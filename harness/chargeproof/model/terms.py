@@ -1,0 +1,75 @@
+"""Everything that the judge knows of a target besides its history."""
+
+from datetime import date
+from decimal import Decimal
+from typing import Literal
+
+from msgspec import Struct
+
+from . import faults as fault_names
+from .money import ZERO, Money
+
+Truth = Literal["witness", "probe", "replies"]
+PHASES = ("sweep", "explore", "fuzz")
+
+
+class Waiver(Struct, frozen=True, omit_defaults=True):
+    rule: str
+    reason: str
+    expires: date
+    operation: str | None = None
+    faults: tuple[str, ...] | None = None
+
+    def covers(self, rule: str, operation: str, faults: frozenset[str]) -> bool:
+        """A waiver that lists faults covers findings that need at least one, and no other."""
+        if self.rule != rule or self.operation not in (None, operation):
+            return False
+        if self.faults is None:
+            return True
+        return faults <= set(self.faults) and bool(faults) == bool(self.faults)
+
+
+class Terms(Struct, frozen=True, kw_only=True):
+    contract: str
+    truth: Truth = "witness"
+    money: Money = Money()
+    abilities: frozenset[str] = frozenset()  # what the target file gives the means to do
+    faults: frozenset[str] = frozenset(fault_names.ALL)  # those that this run may fire
+
+    # Seconds.
+    provider_timeout: float = 2.0
+    settle_within: float = 3.0
+    job_within: float = 5.0
+    lease: float = 60.0
+    replay_window: float = 86400.0
+
+    effects_per_intent: int = 1
+    deduplicates: bool | None = None  # whether the real provider does, by its own key
+    replays_other_content: bool = False  # a retry may be answered without comparing content
+    must_look_up: bool = False
+
+    budget: Decimal = Decimal(20)
+    hold_factor: Decimal = Decimal(1)  # zero for a gateway that reserves nothing
+    max_ceiling: Decimal | None = None
+    allowance: Decimal = ZERO
+    tolerance: Decimal = ZERO
+    charges: Literal["cost", "reported"] = "cost"
+    shows_holds: Literal["all", "unknown", "none"] = "all"
+    locks_account: bool = False
+    slots: int | None = None
+
+    price: Decimal | None = None  # what a platform's plan charges for the action
+    prices: dict[str, Decimal] = {}  # a publisher's pricing plan, by operation
+    plan_currency: str | None = None
+    declaration_faults: tuple[str, ...] = ()
+
+    waivers: tuple[Waiver, ...] = ()
+    required_rules: tuple[str, ...] = ()
+    required_faults: tuple[str, ...] = ()
+
+    def can(self, *abilities: str) -> bool:
+        return self.abilities.issuperset(abilities)
+
+    @property
+    def reserves(self) -> bool:
+        return self.hold_factor > 0

@@ -1,0 +1,166 @@
+"""The tables that describe requests which the harness sends, and how to read their replies."""
+
+from decimal import Decimal
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from ..history.events import Outcome
+from ..model.money import Format, Money
+from .fields import (
+    Amount,
+    Choices,
+    Command,
+    Duration,
+    Expression,
+    Expressions,
+    Headers,
+    Lowered,
+    RequestLine,
+    Statuses,
+    Table,
+    Text,
+    Word,
+    Words,
+)
+
+OutcomeWord = Annotated[Outcome, Lowered]
+ReadName = Annotated[str, BeforeValidator(lambda name: name.strip().lower())]
+Reads = dict[ReadName, Expressions]
+
+
+class MoneyTable(Table):
+    format: Annotated[Format, Lowered] = "minor"
+    """How amounts are written."""
+    currency: Word = "usd"
+    """The currency that `{currency}` stands for, which sets the size of a minor unit."""
+    other_currencies: list[Word] = []
+    """Further currencies to pay in, if the request has `{currency}`."""
+    places: Annotated[int, Field(ge=0, le=18)] | None = None
+    """Decimal places, if not the currency's own."""
+    price: Annotated[Amount, Field(gt=0)] | None = None
+    """What one unit costs, for the format `units`."""
+    tolerance: Amount = Decimal(0)
+    """How far the books may be out for each job, as with floats."""
+
+    @model_validator(mode="after")
+    def _units_have_a_price(self) -> Self:
+        if self.format == "units" and self.price is None:
+            raise ValueError('the format `units` needs a price, as in price = "0.001"')
+        return self
+
+    def money(self) -> Money:
+        return Money(self.format, self.currency, self.places, self.price or Decimal(1))
+
+
+class Condition(Table):
+    """A test on a reply. Every part that is given must hold."""
+
+    is_: OutcomeWord
+    status: Statuses = []
+    when: dict[Expression, Choices] = {}
+    """Expressions, each with the value or values that it must have."""
+    has: Expressions = []
+    """Expressions that must each find something."""
+    lacks: Words = []
+    """Names in `read` that must find nothing."""
+
+
+class Request(Table):
+    request: RequestLine
+    """A method and a path, as in "POST /charges"."""
+    headers: Headers = {}
+    query: dict[str, Any] = {}
+    json_: Any = None
+    form: dict[str, Any] | None = None
+    basic: tuple[Text, Text] | None = None
+    """A user and a password, for HTTP Basic authentication."""
+    read: Reads = {}
+    """Values to take from the reply. A list of expressions gives the first that finds one."""
+    money: MoneyTable | None = None
+    """The money format here, if it is not the file's."""
+
+    @model_validator(mode="after")
+    def _one_body(self) -> Self:
+        if self.json_ is not None and self.form is not None:
+            raise ValueError("it has both `json` and `form`. Keep one")
+        return self
+
+    @property
+    def method(self) -> str:
+        return self.request.partition(" ")[0]
+
+    @property
+    def path(self) -> str:
+        return self.request.partition(" ")[2]
+
+    def templates(self) -> list[Any]:
+        return [self.request, self.headers, self.query, self.json_, self.form, self.basic]
+
+
+class InvalidRequest(Table):
+    """A request that must be refused, as changes to the valid one."""
+
+    request: RequestLine | None = None
+    set: dict[str, Any] = {}
+    """New values by JSON Pointer, as in { "/json/amount" = -1 }."""
+    remove: Words = []
+
+
+class Operation(Request):
+    kind: Word
+    """What it means in the contract. The table's name, unless given."""
+    role: Word | None = None
+    """The role of the caller who may send it."""
+    rewrite: Command | None = None
+    """A command that is given the request as JSON and prints the one to send."""
+    rewrite_stays: bool = False
+    """Whether the command keeps running, one line of JSON for each request."""
+    outcomes: list[Condition] = []
+    """Tried in order, before `states` and the status code."""
+    states: dict[OutcomeWord, Words] = {}
+    """The API's words for each outcome, as found by `read.state`."""
+    invalid: dict[str, InvalidRequest] = {}
+    also: list[Request] = []
+    """Further reads whose values join this one's, for books that take several requests."""
+    secret: Words = []
+    """Names in `read` whose values must not be written down."""
+
+
+class Setup(Request):
+    """A request whose `read` values become placeholders."""
+
+    per: Annotated[Literal["run", "caller", "account", "intent"], Lowered] = "run"
+    role: Word | None = None
+    secret: Words = []
+    expires: Duration | None = None
+    """How long its values last, unless the reply says so in `read.expires_in`."""
+
+
+class Probe(Table):
+    """How to list the effects that really happened."""
+
+    request: RequestLine | None = None
+    command: Command | None = None
+    """A command that prints JSON, in place of a request."""
+    headers: Headers = {}
+    query: dict[str, Any] = {}
+    json_: Any = None
+    items: Expression = "$response.body"
+    """The list of effects in the reply."""
+    read: Reads = {}
+    """`id` and `amount`, from one item, which stands as `$response.body`."""
+    when: dict[Expression, Choices] = {}
+    """What an item must hold to count as committed."""
+    next: Expression | None = None
+    """The next page: a URL, or the value for the query parameter `cursor`."""
+    cursor: str | None = None
+    money: MoneyTable | None = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.request is None) == (self.command is None):
+            raise ValueError("give either `request` or `command`")
+        if "id" not in self.read:
+            raise ValueError('it must read each effect\'s id: read = { id = "$response.body#/id" }')
+        return self

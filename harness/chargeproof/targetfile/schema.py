@@ -1,0 +1,149 @@
+"""The target file as a whole."""
+
+from datetime import date
+from decimal import Decimal
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from ..model.terms import Truth
+from .fields import Amount, Command, Duration, Headers, Lowered, Table, Text, Trimmed, Word, Words
+from .requests import MoneyTable, Operation, Probe, ReadName, Setup
+from .witness import Witness
+
+
+class Target(Table):
+    url: Trimmed = "http://127.0.0.1:{port}"
+    start: Command | None = None
+    """Runs in this file's folder. Leave it out for a target that is already running."""
+    adapter: Trimmed | None = None
+    """A siglume-api-sdk AppAdapter to serve, as "module:Class", in place of `start`."""
+    ready: Trimmed | None = None
+    """A path that answers 2xx once the target is up. Without it, the port must accept."""
+    env: dict[str, Text] = {}
+    workers: list[Command] = []
+    """Further processes that start, crash and stop with the target."""
+    replicas: Annotated[int, Field(ge=1, le=8)] | list[Trimmed] = 1
+    """How many copies to start, each with its own `{port}`; or the URLs of the other copies."""
+    crash: Command | None = None
+    stop: Command | None = None
+    restart: Command | None = None
+    start_within: Duration = 60.0
+    reply_within: Duration | None = None
+    """How long the harness waits for a reply."""
+    provider_timeout: Annotated[Duration, Field(gt=0)] = 2.0
+    """How long the target waits for its provider."""
+    settle_within: Duration = 3.0
+    """How long its state may lag."""
+    lease: Duration = 60.0
+    """How long a key may stay in progress."""
+    concurrency: Annotated[int, Field(ge=1, le=256)] = 48
+    """How many plans run at once."""
+    ca: Trimmed | None = None
+    """A PEM file of the private CA that signed the target's certificate."""
+
+
+class Link(Table):
+    upstream: Trimmed
+    listen: Trimmed = "127.0.0.1:0"
+    advertise: Trimmed | None = None
+
+
+class Caller(Table):
+    headers: Headers = {}
+    query: dict[str, Text] = {}
+    role: Word | None = None
+    """Set for a caller that only sends the operations with that role."""
+    tenant: Trimmed | None = None
+    """Callers with the same tenant are one customer. Otherwise each is its own."""
+    values: dict[ReadName, Any] = {}
+    """Placeholders of this caller's own."""
+    certificate: Trimmed | None = None
+    """A PEM client certificate."""
+    private_key: Trimmed | None = None
+
+
+class TermsTable(Table):
+    """The contract's parameters. Those left out take the contract's defaults."""
+
+    effects_per_intent: Annotated[int, Field(ge=1, le=100)] | None = None
+    job_within: Duration | None = None
+    """How long accepted work may take."""
+    replay_window: Duration | None = None
+    budget: Annotated[Amount, Field(gt=0)] | None = None
+    """What each account is funded with, or has."""
+    hold_factor: Amount | None = None
+    """The hold, as a multiple of the ceiling. 0 for a gateway that reserves nothing."""
+    max_ceiling: Annotated[Amount, Field(gt=0)] | None = None
+    allowance: Amount | None = None
+    """How far past its budget an account may go."""
+    charges: Annotated[Literal["cost", "reported"], Lowered] | None = None
+    """Whether a job is charged the provider's cost, or what its reply reports."""
+    shows_holds: Annotated[Literal["all", "unknown", "none"], Lowered] | None = None
+    locks_account: bool | None = None
+    slots: Annotated[int, Field(ge=1, le=32)] | None = None
+    price: Amount | None = None
+    """What a platform's plan charges for the action."""
+    cumulative: bool = True
+    """Whether `fund` sets a total, so that sending it again adds nothing."""
+
+
+class Accounts(Table):
+    pool: Words = []
+    """Accounts that exist already, for a target with no way to make one."""
+    shared_balance: bool = False
+    """Whether `balance` is one total over all accounts."""
+
+
+class Declared(Table):
+    manifest: Trimmed | None = None
+    manual: Trimmed | None = None
+
+
+class Limits(Table):
+    """Caps on a run that leaves loopback."""
+
+    requests: Annotated[int, Field(ge=1)] = 2000
+    rate: Annotated[float, Field(gt=0)] = 20
+    """Requests a second."""
+    amount: Amount = Decimal(25000)
+    """The total that requests may ask for, in major units."""
+
+
+class WaiverTable(Table):
+    rule: Word
+    reason: Annotated[Trimmed, Field(min_length=1)]
+    expires: date
+    operation: Word | None = None
+    faults: list[Word] | None = None
+
+
+class Require(Table):
+    rules: list[Word] = []
+    faults: list[Word] = []
+
+
+class TargetFile(Table):
+    contract: Word
+    preset: Word | None = None
+    openapi: Trimmed | None = None
+    """A file or a URL."""
+    openapi_folders: Words = []
+    """Folders beyond the document's own that its references may reach."""
+    truth: Annotated[Truth, Lowered] | None = None
+    scenarios: Words = []
+    """Scenario files or glob patterns, relative to this file."""
+    target: Target = Target()
+    links: dict[ReadName, Link] = {}
+    callers: list[Caller] = [Caller()]
+    setup: dict[Word, Setup] = {}
+    operations: dict[Word, Operation]
+    money: MoneyTable = MoneyTable()
+    terms: TermsTable = TermsTable()
+    accounts: Accounts = Accounts()
+    witness: Witness | None = None
+    probe: Probe | None = None
+    declared: Declared = Declared()
+    limits: Limits = Limits()
+    waivers: list[WaiverTable] = []
+    require: Require = Require()

@@ -1,0 +1,65 @@
+"""Placeholders: `{name}` is filled by the harness, `${NAME}` from the environment."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Final
+
+# `{{name}}` stands for the text `{name}`.
+PLACEHOLDER: Final = re.compile(r"\{(\{[\w.-]+\})\}|(\$?)\{ *([A-Za-z_][\w.-]*) *\}")
+
+
+class Unbound(LookupError):
+    """A placeholder names a result that the plan does not have."""
+
+
+def _name(match: re.Match[str]) -> str:
+    if match[2]:
+        return f"${match[3]}"
+    return match[3] if match[3].startswith("env.") else match[3].lower()
+
+
+def names(template: Any) -> Iterator[str]:
+    """The placeholders in a template. Those for secrets keep their dollar sign."""
+    if isinstance(template, str):
+        yield from (_name(match) for match in PLACEHOLDER.finditer(template) if match[3])
+    elif isinstance(template, Mapping):
+        for value in template.values():
+            yield from names(value)
+    elif isinstance(template, list | tuple):
+        for value in template:
+            yield from names(value)
+
+
+def fill(template: Any, values: Mapping[str, Any]) -> Any:
+    """A value that is only a placeholder keeps its type, and its key is left out if it is None."""
+    if isinstance(template, str):
+        whole = PLACEHOLDER.fullmatch(template)
+        return _value(whole, values) if whole and whole[3] else fill_text(template, values)
+    if isinstance(template, dict):
+        filled = ((key, value, fill(value, values)) for key, value in template.items())
+        return {key: new for key, old, new in filled if new is not None or old is None}
+    if isinstance(template, list):
+        return [fill(value, values) for value in template]
+    return template
+
+
+def fill_text(template: str, values: Mapping[str, Any], escape: Callable[[str], str] = str) -> str:
+    """One pass, so that a filled value is never read as a template itself."""
+    if "{" not in template:
+        return template
+    return PLACEHOLDER.sub(
+        lambda match: match[1] or escape(as_text(_value(match, values))), template
+    )
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value is None else str(value)
+
+
+def _value(match: re.Match[str], values: Mapping[str, Any]) -> Any:
+    try:
+        return values[_name(match)]
+    except KeyError:
+        raise Unbound(_name(match)) from None
