@@ -1,0 +1,123 @@
+"""Child processes that never outlive their owner."""
+
+import asyncio
+import atexit
+import os
+import shlex
+import signal
+import socket
+import subprocess
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Final
+
+import psutil
+
+from .errors import SetupError
+
+COMMAND_SECONDS: Final = 120
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+class Child:
+    """A command and all that it starts, in a process group of its own."""
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        output: IO[bytes] | int,
+        folder: Path | None = None,
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        try:
+            self._process = subprocess.Popen(
+                command,
+                cwd=folder,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            raise cannot_run(command, error) from None
+        self._strays: list[psutil.Process] = []
+        atexit.register(self.kill)
+
+    @property
+    def status(self) -> int | None:
+        return self._process.poll()
+
+    def terminate(self) -> None:
+        self._signal(signal.SIGTERM)
+
+    def kill(self) -> None:
+        self._signal(signal.SIGKILL)
+        self._process.wait()
+        atexit.unregister(self.kill)
+
+    async def stop(self, grace: float) -> None:
+        """SIGTERM, then SIGKILL for whatever is left after `grace` seconds."""
+        try:
+            self.terminate()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(grace):
+                    while self.status is None or any(map(_runs, self._strays)):
+                        await asyncio.sleep(0.01)
+        finally:
+            self.kill()
+
+    def _signal(self, number: int) -> None:
+        # Descendants may have left the group, so note them while their parents are known.
+        if self.status is None:
+            with suppress(psutil.Error):
+                self._strays += psutil.Process(self._process.pid).children(recursive=True)
+        for stray in self._strays:
+            with suppress(psutil.Error, ProcessLookupError):
+                if os.getpgid(stray.pid) != self._process.pid:
+                    stray.send_signal(number)
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, number)
+
+
+def _runs(process: psutil.Process) -> bool:
+    try:
+        return bool(process.is_running() and process.status() != psutil.STATUS_ZOMBIE)
+    except psutil.Error:
+        return False
+
+
+def cannot_run(command: Sequence[str], error: Exception) -> SetupError:
+    reason = getattr(error, "strerror", None) or error
+    return SetupError(
+        f"Cannot run `{shlex.join(command)}`: {reason}. Check the program's name and PATH."
+    )
+
+
+async def output_of(command: Sequence[str], folder: Path, given: bytes = b"") -> bytes:
+    """Run one of the user's commands to its end, and return what it printed."""
+    pipe = subprocess.PIPE
+    try:
+        process = await asyncio.create_subprocess_exec(
+            *command, cwd=folder, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
+        )
+    except (OSError, ValueError) as error:
+        raise cannot_run(command, error) from None
+    try:
+        async with asyncio.timeout(COMMAND_SECONDS):
+            printed, complaint = await process.communicate(given)
+    except TimeoutError:
+        raise SetupError(f"`{shlex.join(command)}` ran for over {COMMAND_SECONDS} s.") from None
+    finally:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+    if process.returncode:
+        said = complaint.decode(errors="replace").strip()[-1000:]
+        raise SetupError(f"`{shlex.join(command)}` exited with {process.returncode}.\n{said}")
+    return printed
