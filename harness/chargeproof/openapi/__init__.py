@@ -1,0 +1,1 @@
+"""OpenAPI documents: loading them, checking replies, generating requests and drafting files."""

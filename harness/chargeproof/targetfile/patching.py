@@ -1,0 +1,51 @@
+"""Edits to a filled request, by JSON Pointer."""
+
+from copy import deepcopy
+from typing import Any
+
+from ..model.plan import Patch
+from .expression import descend, pointer_tokens
+
+
+def apply(patch: Patch, request: dict[str, Any]) -> dict[str, Any]:
+    """A copy of the request, with the removals made and then the new values set."""
+    patched = deepcopy(request)
+    for pointer in patch.remove:
+        *parents, last = _tokens(pointer, patched)
+        parent = descend(patched, parents)
+        if isinstance(parent, dict):
+            parent.pop(last, None)
+        elif (index := _index(parent, last)) is not None and index < len(parent):
+            del parent[index]
+    for pointer, value in patch.set.items():
+        _put(patched, _tokens(pointer, patched), deepcopy(value))
+    return patched
+
+
+def _tokens(pointer: str, request: dict[str, Any]) -> tuple[str, ...]:
+    """The pointer's tokens, with a header's name spelt as the request spells it."""
+    tokens = pointer_tokens(pointer if pointer.startswith("/") else f"/{pointer}")
+    if len(tokens) == 2 and tokens[0] == "headers":
+        spelling = {name.lower(): name for name in request.get("headers") or ()}
+        return "headers", spelling.get(tokens[1].lower(), tokens[1])
+    return tokens
+
+
+def _index(parent: object, token: str) -> int | None:
+    if not isinstance(parent, list):
+        return None
+    if token == "-":
+        return len(parent)
+    return min(int(token), len(parent)) if token.isdecimal() else None
+
+
+def _put(parent: Any, tokens: tuple[str, ...], value: Any) -> Any:
+    if not tokens:
+        return value
+    if (index := _index(parent, tokens[0])) is not None:
+        old = parent[index] if index < len(parent) else None
+        parent[index : index + 1] = [_put(old, tokens[1:], value)]
+        return parent
+    table = parent if isinstance(parent, dict) else {}
+    table[tokens[0]] = _put(table.get(tokens[0]), tokens[1:], value)
+    return table
