@@ -1,0 +1,1 @@
+"""Helpers for the sessions in noxfile.py."""
