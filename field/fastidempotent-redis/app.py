@@ -1,0 +1,62 @@
+"""fastidempotent, README middleware example, plus the init() call its redis back end asserts on."""
+
+import os
+from contextlib import asynccontextmanager
+
+import httpx
+import uvicorn
+from fastapi import Depends, FastAPI, Header, HTTPException
+from fastapi.responses import JSONResponse
+from fastidempotent import IdempotencyMiddleware, RedisBackend
+from pydantic import BaseModel
+
+PROVIDER_URL = os.environ["PROVIDER_URL"]
+client = httpx.AsyncClient(timeout=2, trust_env=False)
+backend = RedisBackend(url=os.environ["REDIS_URL"])
+
+
+@asynccontextmanager
+async def lifespan(_):
+    await backend.init()
+    yield
+
+
+app = FastAPI(lifespan=lifespan)
+app.add_middleware(IdempotencyMiddleware, backend=backend)
+
+
+class Charge(BaseModel):
+    amount: int
+    currency: str
+    reference: str
+
+
+async def tenant(authorization: str = Header("")):
+    if not authorization.startswith("Bearer "):
+        raise HTTPException(401)
+    return authorization[7:]
+
+
+@app.get("/healthz")
+async def healthz():
+    return {}
+
+
+@app.post("/charges", status_code=201, dependencies=[Depends(tenant)])
+async def charges(charge: Charge):
+    try:
+        r = await client.post(
+            PROVIDER_URL + "/effects", json={"reference": charge.reference, "amount": charge.amount}
+        )
+        r.raise_for_status()
+    except httpx.HTTPError:
+        return JSONResponse({"error": "provider"}, 502)
+    return {
+        "id": r.json()["id"],
+        "amount": charge.amount,
+        "reference": charge.reference,
+        "status": "succeeded",
+    }
+
+
+uvicorn.run(app, host="127.0.0.1", port=int(os.environ["PORT"]), log_level="warning")
