@@ -2,6 +2,7 @@
 
 Unlike the built-in one, it has no half-close; it resets only connections that were opened under
 the impairment, and closes the others; and healing a swallow closes idle connections too.
+Healing `slice` just as a client leaves in mid-reply can hang the server, which stops the run.
 """
 
 import asyncio
