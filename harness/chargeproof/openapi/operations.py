@@ -107,3 +107,11 @@ def _fit(sent: list[str], documented: list[str]) -> list[bool] | None:
         if ours != theirs and not re.fullmatch(re.escape(theirs).replace(r"\{\}", ".+"), ours):
             return None
     return [ours == theirs for ours, theirs in pairs]
+
+
+def body_kind(media_type: str) -> str | None:
+    """The key of a target file that sends this media type."""
+    essence = media_type.partition(";")[0].strip().lower()
+    if essence.endswith(("/json", "+json", "/*")):
+        return "json"
+    return "form" if essence == "application/x-www-form-urlencoded" else None

@@ -22,6 +22,7 @@ from .parsing import MAX_DEPTH, nests_beyond
 from .violations import MAX_PROBLEMS, described, violation
 
 BODILESS: Final = (204, 205, 304)
+LARGE_BODY: Final = 16_384
 NO_REQUEST: Final = PreparedRequest()
 
 
@@ -149,8 +150,19 @@ def _json_problems(validator: Any, schema: Any, body: bytes, place: str) -> list
             described("body", error.instance_path, _message(error), error.instance),
             _place(schema, error.schema_path, place),
         )
-        for error in map(_cause, islice(validator.iter_errors(value), MAX_PROBLEMS))
+        for error in map(_cause, _errors(validator, value, len(body)))
     ]
+
+
+def _errors(validator: Any, value: Any, size: int) -> list[ValidationError]:
+    """Only the first in a large body, where listing them all can take seconds."""
+    if size <= LARGE_BODY:
+        return list(islice(validator.iter_errors(value), MAX_PROBLEMS))
+    try:
+        validator.validate(value)
+    except ValidationError as error:
+        return [error]
+    return []
 
 
 def _cause(error: ValidationError) -> ValidationError:
