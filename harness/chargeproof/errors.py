@@ -8,6 +8,10 @@ class SetupError(Exception):
     """Bad usage, file or set-up. The message names the thing and the fix."""
 
 
+class UsageError(SetupError):
+    """A set-up error that no run can go on from, however far it has come."""
+
+
 class RunStopped(Exception):
     """The run cannot go on, through no proven fault of the target. It ends inconclusive."""
 

@@ -62,6 +62,10 @@ class Child:
         self._process.wait()
         atexit.unregister(self.kill)
 
+    def disown(self) -> None:
+        """Leave running whatever it has started."""
+        atexit.unregister(self.kill)
+
     async def stop(self, grace: float) -> None:
         """SIGTERM, then SIGKILL for whatever is left after `grace` seconds."""
         try:

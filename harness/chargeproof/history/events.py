@@ -16,7 +16,15 @@ from ..model.terms import Terms
 FORMAT: Final = 1
 
 Outcome = Literal[
-    "committed", "accepted", "held", "in-progress", "refused", "failed", "unknown", "draft"
+    "committed",
+    "accepted",  # work follows
+    "held",
+    "in-progress",
+    "refused",  # this attempt
+    "failed",  # this intent, for good
+    "unknown",
+    "draft",  # a preview, passed off as a success
+    "half-accepted",  # a deferral that lacks part of its envelope
 ]
 Purpose = Literal["check", "scenario", "sweep", "explore", "fuzz", "confirm", "shrink", "replay"]
 Answer = Literal["ok", "declined", "rejected", "error", "dropped", "lied"]
@@ -100,8 +108,8 @@ class Opened(Event, kw_only=True):
     target: str = ""
     partial: tuple[str, ...] = ()  # what options took out of the run
     shard: tuple[int, int] | None = None
+    replay: bool = False  # of one stored plan
     subjects: dict[str, str] = {}
-    documented: dict[str, tuple[str, ...]] = {}  # the statuses of each bound operation
     extra_rules: tuple[str, ...] = ()  # the user's own
 
 
@@ -110,6 +118,7 @@ class Learnt(Event, kw_only=True):
 
     gained: frozenset[str] = frozenset()
     lost: frozenset[str] = frozenset()
+    documented: dict[str, tuple[str, ...]] = {}  # the statuses of each bound operation
 
 
 class Doubted(Event, kw_only=True):
@@ -152,7 +161,6 @@ class Sent(Event, kw_only=True):
     operation: str = "act"
     subject: str = "a"  # the intent, told apart by tenant and operation where keys are shared
     by: Who = "owner"
-    trespass: bool = False  # it names another tenant's account, job or token
     account: str = "A"
     key: str = ""
     ref: str = ""

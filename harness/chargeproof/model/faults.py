@@ -7,8 +7,8 @@ VARIANTS: Final[dict[str, tuple[str, ...]]] = {
     "reply-lost": ("closed", "timeout", "reset"),
     "request-late": ("held",),
     "client-abort": ("released", "parked"),
-    "overlap": (),
-    "burst": ("together", "finishing"),
+    "overlap": ("early", "late"),
+    "burst": ("together", "finishing", "rivals"),
     "provider-decline": ("declined",),
     "provider-error": (
         "500-committed",

@@ -11,14 +11,21 @@ from . import faults
 NOMINAL_BUDGET: Final = Decimal(20)
 MAX_STEPS: Final = 200
 
-Who = Literal["owner", "sibling", "stranger", "anonymous", "unprivileged"]
+Who = Literal[
+    "owner",
+    "sibling",  # another credential of the same tenant
+    "stranger",  # another tenant, at its own work under the same key
+    "intruder",  # another tenant, naming the owner's account, job or token
+    "anonymous",
+    "unprivileged",  # the owner, at an operation that needs a role
+]
 Park = Literal["before-commit", "after-commit"]
 Change = Literal["amount", "ref", "currency", "key", "token", "operation", "alias", "unpaid"]
 Billing = Literal["final", "provisional", "greedy", "continued"]
 Funding = Literal["wallet", "starter", "auto", "default"]
 
 # Steps that send no request of their own.
-CONTROLS: Final = frozenset({"release", "bill", "crash", "stop", "wait"})
+CONTROLS: Final = frozenset({"release", "bill", "crash", "stop", "wait", "link-slow"})
 
 
 class Data(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -79,7 +86,7 @@ class Step(Data, frozen=True):
         """Whether later steps run while this call waits at the witness."""
         if self.fault == "client-abort":
             return self.variant == "parked"
-        return self.park is not None and self.shared_fault is None
+        return self.park is not None and self.shared_fault is None and self.fault != "burst"
 
     @property
     def chosen_variant(self) -> str:

@@ -92,6 +92,10 @@ Expression = Annotated[str, AfterValidator(_expression)]
 Expressions = Annotated[
     list[Expression], BeforeValidator(_listed), _one_or_many({"type": "string"})
 ]
+Selector = Annotated[
+    str, AfterValidator(lambda v: _expression(v) if "$" in v else v.strip().lower())
+]
+Selectors = Annotated[list[Selector], BeforeValidator(_listed), _one_or_many({"type": "string"})]
 Words = Annotated[list[Trimmed], BeforeValidator(_listed), _one_or_many({"type": "string"})]
 Statuses = Annotated[list[int], BeforeValidator(_listed), _one_or_many({"type": "integer"})]
 Choices = Annotated[list[Any], BeforeValidator(_listed), WithJsonSchema({})]

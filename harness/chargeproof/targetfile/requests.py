@@ -17,6 +17,8 @@ from .fields import (
     Headers,
     Lowered,
     RequestLine,
+    Selector,
+    Selectors,
     Statuses,
     Table,
     Text,
@@ -58,12 +60,10 @@ class Condition(Table):
 
     is_: OutcomeWord
     status: Statuses = []
-    when: dict[Expression, Choices] = {}
-    """Expressions, each with the value or values that it must have."""
-    has: Expressions = []
-    """Expressions that must each find something."""
-    lacks: Words = []
-    """Names in `read` that must find nothing."""
+    when: dict[Selector, Choices] = {}
+    """Expressions or names in `read`, each with the value or values that it must have."""
+    has: Selectors = []
+    """Expressions or names in `read` that must each find something."""
 
 
 class Request(Table):

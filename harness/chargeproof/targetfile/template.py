@@ -1,7 +1,7 @@
 """Placeholders: `{name}` is filled by the harness, `${NAME}` from the environment."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Final
 
 # `{{name}}` stands for the text `{name}`.
@@ -56,6 +56,11 @@ def as_text(value: Any) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     return "" if value is None else str(value)
+
+
+def is_one_of(value: Any, choices: Iterable[Any]) -> bool:
+    """Compared as text, whatever the case, so that forms and JSON read alike."""
+    return value is not None and as_text(value).lower() in {as_text(c).lower() for c in choices}
 
 
 def _value(match: re.Match[str], values: Mapping[str, Any]) -> Any:

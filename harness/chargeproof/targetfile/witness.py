@@ -4,7 +4,17 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from .fields import Choices, Expression, Headers, Lowered, RequestLine, Table, Trimmed, Words
+from .fields import (
+    Choices,
+    Expression,
+    Expressions,
+    Headers,
+    Lowered,
+    RequestLine,
+    Table,
+    Trimmed,
+    Words,
+)
 from .requests import MoneyTable, Reads, Request
 
 Status = Annotated[int, Field(ge=200, le=599)]
@@ -32,10 +42,10 @@ class Route(Reply):
     kind: Annotated[Literal["effect", "lookup", "quote", "stub"], Lowered]
     when: dict[Expression, Choices] = {}
     """What the request must hold, for routes that share a path."""
-    has: Words = []
+    has: Expressions = []
     """Expressions that must each find something, likewise."""
     read: Reads = {}
-    """`amount`, `currency`, `key` or `token`, from the request."""
+    """`amount`, `currency`, `key` or `token` from the request; `id` from a forwarded reply."""
     money: MoneyTable | None = None
     item: Any = None
     """For a lookup: one entry of `{items}`."""
@@ -59,6 +69,7 @@ class Witness(Table):
     """The URL at which the target finds the witness, if not where it listens."""
     intercept: Words = []
     """Hosts to answer for, as the target's HTTPS proxy."""
+    proxy_listen: Trimmed = "127.0.0.1:0"
     ca_file: Trimmed | None = None
     """Where to write this run's CA, for a target that the harness does not start."""
     forward: Trimmed | None = None

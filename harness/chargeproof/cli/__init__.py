@@ -1,0 +1,51 @@
+"""The command line. Commands import what they need as they run, so that --help is quick."""
+
+import sys
+import traceback
+from typing import NoReturn
+
+import click
+
+from ..errors import SetupError
+from . import demo, reference, running
+from .console import say_error
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="chargeproof")
+def cli() -> None:
+    """Find double charges and invented success in a gateway or publisher API.
+
+    Exit status: 0 pass, 1 a rule failed, 2 bad usage, file or set-up, 3 inconclusive,
+    4 a fault in the harness itself.
+    """
+
+
+for command in (
+    running.run,
+    running.check,
+    running.replay,
+    demo.demo,
+    reference.rules,
+    reference.init,
+):
+    cli.add_command(command)
+
+
+def main() -> NoReturn:
+    try:
+        status = cli.main(prog_name="chargeproof", standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        status = 2
+    except SetupError as error:
+        say_error(str(error))
+        status = 2
+    except click.Abort:
+        say_error("Interrupted.")
+        status = 3
+    except Exception:
+        traceback.print_exc()
+        say_error("That is a fault in chargeproof, not a verdict on the target. Please report it.")
+        status = 4
+    sys.exit(status)

@@ -1,0 +1,101 @@
+"""The options that `run` and `demo` share, and how their values are read."""
+
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, Final, TypeVar
+
+import click
+
+from ..errors import suggestion
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+PATH: Final = click.Path(path_type=Path)
+
+
+def _names(text: str, known: Iterable[str]) -> tuple[str, ...]:
+    given = [name.strip().lower().replace("_", "-") for name in text.split(",") if name.strip()]
+    for name in given or [""]:
+        if name not in known:
+            raise click.BadParameter(f"`{name}` is not known. {suggestion(name, known)}")
+    return tuple(dict.fromkeys(given))
+
+
+def _faults(_: click.Context, __: click.Parameter, text: str | None) -> tuple[str, ...] | None:
+    from ..model.faults import ALL
+
+    if text is None:
+        return None
+    return () if text.strip().lower() == "none" else _names(text, ALL)
+
+
+def _phases(_: click.Context, __: click.Parameter, text: str) -> tuple[str, ...]:
+    return _names(text, ("sweep", "explore", "fuzz"))
+
+
+def _shard(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"\s*(\d+)\s*/\s*(\d+)\s*", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise click.BadParameter("write I/N, with I from 1 to N, as in 2/4.")
+    return int(match[1]), int(match[2])
+
+
+def stacked(*options: Callable[[F], F]) -> Callable[[F], F]:
+    def decorate(command: F) -> F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+allow_host = click.option(
+    "--allow-host",
+    "allow_hosts",
+    metavar="HOST",
+    multiple=True,
+    help="Allow a host beyond loopback.",
+)
+target_options: Callable[[Any], Any] = stacked(
+    click.option(
+        "--report-dir", type=PATH, metavar="DIR", help="Default: a new folder under reports/."
+    ),
+    click.option(
+        "--toxiproxy", is_flag=True, help="Inject faults with toxiproxy-server, from PATH."
+    ),
+    click.option("--toxiproxy-url", metavar="URL", help="Use a Toxiproxy that is already running."),
+    allow_host,
+)
+run_options: Callable[[Any], Any] = stacked(
+    click.option(
+        "--seed", type=int, metavar="N", help="Seeds exploration and fuzzing. Default: random."
+    ),
+    click.option(
+        "--plans",
+        type=click.IntRange(0, 1_000_000),
+        default=60,
+        metavar="N",
+        help="How many plans to explore, after the sweep. Default: 60.",
+    ),
+    click.option(
+        "--max-time",
+        type=click.FloatRange(0, min_open=True),
+        metavar="SECONDS",
+        help="Stop after this long.",
+    ),
+    click.option(
+        "--phases",
+        default="sweep,explore,fuzz",
+        callback=_phases,
+        metavar="A,B",
+        help="Of sweep, explore and fuzz.",
+    ),
+    click.option("--faults", callback=_faults, metavar="A,B|none", help="Fire only these faults."),
+    click.option(
+        "--shard", callback=_shard, metavar="I/N", help="Run one share of the plans; needs --seed."
+    ),
+    target_options,
+)

@@ -1,0 +1,90 @@
+"""The commands that call a target: run, check and replay."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..errors import SetupError
+from .console import progress, say
+from .options import PATH, allow_host, run_options, target_options
+
+if TYPE_CHECKING:
+    from ..engine.launch import Outcome
+
+DEFAULT_FILE = "chargeproof.toml"
+
+
+@click.command()
+@click.argument("file", type=PATH, default=DEFAULT_FILE)
+@run_options
+def run(file: Path, **options: Any) -> int:
+    """Test the target that FILE describes. Default: chargeproof.toml."""
+    return run_file(file, options).report.exit_status
+
+
+def run_file(file: Path, options: dict[str, Any]) -> "Outcome":
+    from ..engine import launch
+    from ..run.options import Options
+    from ..targetfile.load import load
+
+    with progress() as listen:
+        outcome = launch.run(load(file), Options(**options), listen)
+    show(outcome)
+    return outcome
+
+
+def show(outcome: "Outcome") -> None:
+    from ..report import text
+
+    say([("", "")])
+    for finding in outcome.report.findings:
+        command = text.replay_command(finding, outcome.folder, outcome.target_path)
+        say(text.finding_lines(finding, outcome.history.story(finding.plan), command))
+    say(text.summary_lines(outcome.report))
+    say([(f"Evidence: {outcome.folder}", "dim")])
+
+
+@click.command()
+@click.argument("file", type=PATH, default=DEFAULT_FILE)
+@allow_host
+def check(file: Path, allow_hosts: tuple[str, ...]) -> int:
+    """Make one fault-free call, and show both sides of it and what cannot be tested."""
+    from tempfile import TemporaryDirectory
+
+    from ..engine import launch
+    from ..report.checked import check_lines, check_status
+    from ..run.options import Options
+    from ..targetfile.load import load
+
+    with TemporaryDirectory(prefix="chargeproof-") as scratch:
+        options = Options(allow_hosts=allow_hosts, report_dir=Path(scratch))
+        outcome = launch.check(load(file), options)
+        say(check_lines(outcome.report, outcome.history))
+    return check_status(outcome.report, outcome.history)
+
+
+@click.command()
+@click.argument("plan", type=PATH)
+@click.option(
+    "--target", "file", type=PATH, default=DEFAULT_FILE, metavar="FILE", help="The target file."
+)
+@target_options
+def replay(plan: Path, file: Path, **options: Any) -> int:
+    """Run a finding's PLAN, or a scenario, again."""
+    from ..engine import launch
+    from ..planning import scenarios
+    from ..run.options import Options
+    from ..targetfile.load import load
+
+    if plan.suffix.lower() == ".toml":
+        steps, loaded = scenarios.read_scenario(plan), load(file)
+    else:
+        stored, loaded = scenarios.read_stored(plan), load(file)
+        if stored.contract != loaded.file.contract:
+            raise SetupError(f"{plan} is for the contract `{stored.contract}`, and {file} is not.")
+        steps = stored.plan
+    with progress() as listen:
+        outcome = launch.replay(steps, loaded, Options(**options), listen)
+    show(outcome)
+    return outcome.report.exit_status

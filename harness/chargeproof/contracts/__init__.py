@@ -1,0 +1,11 @@
+"""The contracts, and the binding of a target file to one."""
+
+from typing import Final
+
+from . import budget, idempotent, platform, prepay, wallet
+from .contract import Contract
+
+CONTRACTS: Final[dict[str, Contract]] = {
+    module.CONTRACT.name: module.CONTRACT
+    for module in (idempotent, budget, wallet, prepay, platform)
+}

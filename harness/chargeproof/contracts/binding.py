@@ -1,0 +1,196 @@
+"""Binding a target file to its contract: checking that it can be run, and deriving its terms."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import replace
+
+from ..errors import suggestion
+from ..model import faults
+from ..model.means import Means
+from ..model.terms import Terms, Truth, Waiver
+from ..rules.rule import Rule
+from ..targetfile import placeholders
+from ..targetfile.load import Loaded
+from ..targetfile.source import Place
+from ..targetfile.template import names
+from . import CONTRACTS, declarations
+from .abilities import abilities, cast, of_kind, possible_faults, routes
+from .contract import Contract
+
+PROVIDER_LINK = "provider"
+
+
+@dataclass(frozen=True)
+class Binding:
+    loaded: Loaded
+    contract: Contract
+    rules: tuple[Rule, ...]
+    means: Means
+    environment: dict[str, str]
+    output_schema: dict[str, Any] | None
+
+
+def bind(loaded: Loaded, extra_rules: Iterable[Rule] = (), proxy_provider: bool = False) -> Binding:
+    file = loaded.file
+    _require_known(loaded, ["contract"], file.contract, CONTRACTS)
+    contract = CONTRACTS[file.contract]
+    rules = (*contract.rules, *extra_rules)
+    _check_operations(loaded, contract)
+    _check_target(loaded)
+    _check_gates(loaded, rules)
+    environment = placeholders.check(loaded)
+    declared = declarations.read(loaded)
+    terms = _terms(loaded, contract, declared)
+    able = abilities(file, contract, terms) | (
+        {"output-schema"} if declared.output_schema else set()
+    )
+    terms = replace(terms, abilities=able)
+    _check_means(loaded, contract, terms)
+    links = (*file.links, *([PROVIDER_LINK] if proxy_provider and terms.can("witness") else []))
+    replicas = file.target.replicas
+    means = Means(
+        terms=replace(terms, faults=possible_faults(file, terms, links)),
+        acts=tuple(of_kind(file, "act")),
+        currencies=tuple(file.money.other_currencies) if terms.can("change.currency") else (),
+        links=links,
+        replicas=replicas if isinstance(replicas, int) else len(replicas) + 1,
+        invalid=tuple(
+            (name if each.kind == "act" else each.kind, invalid)
+            for name, each in file.operations.items()
+            for invalid in each.invalid
+        ),
+        other_replies=tuple(
+            (kind, name, reply.commits)
+            for kind in ("effect", "quote")
+            for route in routes(file, kind)
+            for name, reply in route.replies.items()
+        ),
+    )
+    return Binding(loaded, contract, rules, means, environment, declared.output_schema)
+
+
+def _terms(loaded: Loaded, contract: Contract, declared: declarations.Declarations) -> Terms:
+    file, target = loaded.file, loaded.file.target
+    books = {
+        name
+        for balance in of_kind(file, "balance").values()
+        for request in (balance, *balance.also)
+        for name in request.read
+    }
+    dedupe = {route.deduplicates for route in routes(file, "effect")}
+    settings: dict[str, Any] = {
+        "job_within": target.provider_timeout * 2 + target.settle_within,
+        "shows_holds": "all" if books & {"held", "available"} else "none",
+        **contract.terms,
+        **file.terms.model_dump(exclude_none=True, exclude={"cumulative"}),
+    }
+    settings["must_look_up"] = settings.get("must_look_up", False) and bool(routes(file, "lookup"))
+    if file.terms.price is not None:
+        settings["price"] = file.money.money().unit() * file.terms.price
+    moneys = [file.money, *(each.money for each in file.operations.values() if each.money)]
+    return Terms(
+        contract=contract.name,
+        truth=_truth(loaded),
+        money=file.money.money(),
+        provider_timeout=target.provider_timeout,
+        settle_within=target.settle_within,
+        lease=target.lease,
+        deduplicates=None if None in dedupe or not dedupe else all(dedupe),
+        tolerance=max(money.tolerance for money in moneys),
+        prices=declared.prices,
+        plan_currency=declared.currency,
+        declaration_faults=declared.faults,
+        waivers=tuple(
+            Waiver(
+                w.rule, w.reason, w.expires, w.operation, None if w.faults is None else (*w.faults,)
+            )
+            for w in file.waivers
+        ),
+        required_rules=tuple(file.require.rules),
+        required_faults=tuple(file.require.faults),
+        **settings,
+    )
+
+
+def _truth(loaded: Loaded) -> Truth:
+    file = loaded.file
+    if file.witness and not routes(file, "effect") and file.truth in (None, "witness"):
+        raise loaded.source.error(["witness"], "it has no effect route. Add [witness.effect].")
+    present: dict[Truth, object] = {"witness": file.witness, "probe": file.probe, "replies": True}
+    if file.truth and not present[file.truth]:
+        raise loaded.source.error(["truth"], f"there is no [{file.truth}] table. Add one.")
+    return file.truth or next(level for level, table in present.items() if table)
+
+
+def _require_known(loaded: Loaded, place: Place, name: str, known: Iterable[str]) -> None:
+    if name not in (known := list(known)):
+        raise loaded.source.error(place, f"`{name}` is not known. {suggestion(name, known)}")
+
+
+def _check_operations(loaded: Loaded, contract: Contract) -> None:
+    file, kinds = loaded.file, (*contract.required, *contract.optional)
+    for name, operation in file.operations.items():
+        place = ["operations", name]
+        if operation.kind not in kinds:
+            raise loaded.source.error(
+                place,
+                f"`{contract.name}` has no operation `{operation.kind}`."
+                f' {suggestion(operation.kind, kinds)} A further effectful one takes kind = "act".',
+            )
+        if operation.states and "state" not in operation.read:
+            message = 'it lists `states`, so it needs read = { state = "$response.body#/status" }.'
+            raise loaded.source.error(place, message)
+    for table, requests in (("operations", file.operations), ("setup", file.setup)):
+        for name, request in requests.items():
+            if request.role and f"role.{request.role}" not in cast(file):
+                message = f'no caller has that role. Add [[callers]] with role = "{request.role}".'
+                raise loaded.source.error([table, name, "role"], message)
+    for kind in contract.required:
+        if kind not in file.operations:
+            raise loaded.source.error(["operations"], f"[operations.{kind}] is missing. Add it.")
+
+
+def _check_target(loaded: Loaded) -> None:
+    target = loaded.file.target
+    owned = target.start or target.adapter
+    if not owned and "port" in names(target.url):
+        message = "nothing starts the target. Give `start`, or the `url` of a running one."
+        raise loaded.source.error(["target", "url"], message)
+    if isinstance(target.replicas, int) and target.replicas > 1 and "port" not in names(target.url):
+        message = "several copies need `start` and {port} in the url. Or list the copies' URLs."
+        raise loaded.source.error(["target", "replicas"], message)
+    for name in ("crash", "stop"):
+        if getattr(target, name) and not (owned or target.restart):
+            raise loaded.source.error(["target", name], "it needs a `restart` command too.")
+    parts = cast(loaded.file)
+    if "stranger" in parts and parts["stranger"] == parts["owner"]:
+        message = "two callers are alike, yet count as two tenants. Give each its own credentials."
+        raise loaded.source.error(["callers", 1], message)
+
+
+def _check_gates(loaded: Loaded, rules: tuple[Rule, ...]) -> None:
+    file, ids = loaded.file, [rule.id for rule in rules]
+    for index, waiver in enumerate(file.waivers):
+        _require_known(loaded, ["waivers", index, "rule"], waiver.rule, ids)
+        if waiver.operation:
+            _require_known(
+                loaded, ["waivers", index, "operation"], waiver.operation, file.operations
+            )
+        for fault in waiver.faults or ():
+            _require_known(loaded, ["waivers", index, "faults"], fault, faults.ALL)
+    for rule in file.require.rules:
+        _require_known(loaded, ["require", "rules"], rule, ids)
+    for fault in file.require.faults:
+        _require_known(loaded, ["require", "faults"], fault, faults.ALL)
+
+
+def _check_means(loaded: Loaded, contract: Contract, terms: Terms) -> None:
+    place = ["operations", "act"]
+    if contract.needs_key and not terms.can("keyed"):
+        message = "it sends no {key}, so no retry can be tested. Put {key} where the API takes it."
+        raise loaded.source.error(place, message)
+    if contract.ledger and "amount" not in names(loaded.file.operations["act"].templates()):
+        message = "it sends no {amount}. Put {amount} where the API takes the job's ceiling."
+        raise loaded.source.error(place, message)

@@ -1,0 +1,26 @@
+"""A contract: the meaning of an API, as operations, parameters, rules and plans."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..model.means import Means
+from ..model.plan import Plan
+from ..model.repertoire import Repertoire
+from ..rules.rule import Rule
+
+
+@dataclass(frozen=True)
+class Contract:
+    name: str
+    required: tuple[str, ...]  # kinds of operation
+    optional: tuple[str, ...]
+    rules: tuple[Rule, ...]  # where two rules echo each other, the earlier one is reported
+    sweep: Callable[[Means], Iterable[Plan]]
+    repertoire: Callable[[Means], Repertoire]
+    heal: tuple[str, ...]  # the audit's steps, in order
+    ledger: bool = False  # amounts are ceilings, held against an account's budget
+    needs_key: bool = True
+    lookups_lie: bool = False
+    terms: Mapping[str, Any] = field(default_factory=dict)  # defaults of its own
+    abilities: frozenset[str] = frozenset()  # what it allows on any target

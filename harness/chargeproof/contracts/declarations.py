@@ -1,0 +1,67 @@
+"""What a publisher declares of itself: its manifest and its tool manual."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any
+
+from ..errors import SetupError
+from ..model.money import NotMoney
+from ..targetfile.expression import descend
+from ..targetfile.load import Loaded
+from ..targetfile.source import read_text
+
+
+@dataclass(frozen=True)
+class Declarations:
+    prices: dict[str, Decimal] = field(default_factory=dict)
+    currency: str | None = None
+    faults: tuple[str, ...] = ()
+    output_schema: dict[str, Any] | None = None
+
+
+def read(loaded: Loaded) -> Declarations:
+    manifest = _document(loaded, loaded.file.declared.manifest, "manifest")
+    manual = _document(loaded, loaded.file.declared.manual, "tool manual")
+    currency = descend(manifest, ("pricing_plan", "currency")) or descend(manifest, ("currency",))
+    schema = descend(manual, ("output_schema",))
+    return Declarations(
+        dict(_prices(loaded, descend(manifest, ("pricing_plan", "items")))),
+        str(currency).lower() if currency else None,
+        tuple(_omissions(manifest, manual)),
+        schema if isinstance(schema, dict) else None,
+    )
+
+
+def _document(loaded: Loaded, name: str | None, what: str) -> dict[str, Any] | None:
+    if name is None:
+        return None
+    path = loaded.folder / name
+    try:
+        document = json.loads(read_text(path, what))
+    except (ValueError, RecursionError) as error:
+        raise SetupError(f"The {what} {path} is not JSON: {error}.") from None
+    if not isinstance(document, dict):
+        raise SetupError(f"The {what} {path} must hold one JSON object.")
+    return document
+
+
+def _prices(loaded: Loaded, items: object) -> Iterator[tuple[str, Decimal]]:
+    for item in items if isinstance(items, list) else ():
+        given = (descend(item, (name,)) for name in ("price_minor", "amount_minor"))
+        try:
+            price = loaded.file.money.money().read(next((v for v in given if v is not None), None))
+        except NotMoney as error:
+            message = f"the price of the plan item {item!r} cannot be read: {error}."
+            raise loaded.source.error(["declared", "manifest"], message) from None
+        for name in ("key", "receipt_code"):
+            if item.get(name):
+                yield str(item[name]), price
+
+
+def _omissions(manifest: dict[str, Any] | None, manual: dict[str, Any] | None) -> Iterator[str]:
+    if manifest is not None and manifest.get("billing_timing") != "prepay":
+        yield 'the manifest does not declare billing_timing "prepay"'
+    if manual is not None and not manual.get("refund_or_cancellation_note"):
+        yield "the tool manual has no refund_or_cancellation_note"

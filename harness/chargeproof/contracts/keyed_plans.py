@@ -1,0 +1,137 @@
+"""The plans that every contract shares: each fault, at each park point, with each follow-up."""
+
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
+from typing import Any, Final, get_args
+
+from msgspec.structs import replace
+
+from ..model import faults
+from ..model.means import Means
+from ..model.plan import Intent, Park, Plan, Step
+from ..model.repertoire import Repertoire
+
+PARKS: Final[tuple[Park, ...]] = get_args(Park)
+ACT: Final = Step()
+RELEASE: Final = Step(do="release")
+LOST: Final = Step(fault="provider-reply-lost")
+CHANGES: Final = (Step(change="amount"), Step(change="ref"), Step(change="currency"))
+SAME_INTENT: Final = (
+    ACT,
+    Step(by="sibling"),
+    Step(replica=1),
+    Step(change="key"),
+    Step(change="token"),
+)
+STRANGERS: Final = (Step(by="stranger"), Step(by="stranger", change="ref"))
+EXCHANGES: Final = 6
+RACE_TRIES: Final = 4
+
+
+def plan(*steps: Step, **intents: Intent) -> Plan:
+    return Plan(steps=steps, intents=intents)
+
+
+def fault_steps(names: Iterable[str], **rest: Any) -> list[Step]:
+    return [
+        Step(fault=name, variant=variant, **rest)
+        for name in sorted(names)
+        for variant in faults.VARIANTS[name]
+    ]
+
+
+def caller_faults() -> list[Step]:
+    aborts = [step for park in PARKS for step in fault_steps({"client-abort"}, park=park)]
+    return [*fault_steps(faults.CALLER - {"client-abort"}), *aborts]
+
+
+def provider_faults(means: Means) -> list[Step]:
+    ambiguous = [
+        Step(fault="provider-error", reply=name)
+        for kind, name, commits in means.other_replies
+        if kind == "effect" and not commits
+    ]
+    return [*fault_steps(faults.PROVIDER), *ambiguous]
+
+
+def sweep(means: Means) -> Iterator[Plan]:
+    """What holds for one intent under one key, whatever the contract."""
+    for each in _one_intent(means):
+        yield each
+        # The other operations get what needs no wave of its own.
+        if not each.planned_faults() & faults.SHARED:
+            for operation in means.acts[1:]:
+                yield replace(each, intents={"a": Intent(operation=operation)})
+    yield plan(ACT, Step(intent="b"))
+    yield plan(ACT, Step(change="operation"))
+    for park in PARKS:
+        yield plan(Step(park=park), Step(intent="b"))
+    for currency in means.currencies:
+        yield plan(ACT, ACT, a=Intent(currency=currency))
+    yield plan(ACT, ACT, a=Intent(amount=Decimal("19.99")))
+    for operation, name in means.invalid:
+        if operation in means.acts:
+            yield plan(Step(invalid=name), a=Intent(operation=operation))
+        else:
+            yield plan(Step(do=operation, invalid=name))
+
+
+def _one_intent(means: Means) -> Iterator[Plan]:
+    yield plan(ACT)
+    for follow_up in (*SAME_INTENT, *CHANGES, *STRANGERS):
+        yield plan(ACT, follow_up)
+        for park in PARKS:
+            yield plan(Step(park=park), follow_up)
+    yield plan(Step(park="before-commit", fault="overlap", variant="late"), ACT)
+    for copies in (2, 3, 5, 8):
+        yield plan(Step(fault="burst", variant="together", copies=copies))
+    for _ in range(RACE_TRIES):
+        yield plan(Step(fault="burst", variant="finishing"))
+    for first in (*caller_faults(), *provider_faults(means), *fault_steps({"callback"})):
+        yield plan(first, ACT)
+    for first in (Step(fault="reply-lost"), LOST, Step(fault="provider-decline")):
+        for follow_up in (*SAME_INTENT[1:], *CHANGES[:2], STRANGERS[0], Step(fault="burst")):
+            yield plan(first, follow_up)
+    for lie in fault_steps({"provider-lookup"}):
+        yield plan(LOST, lie)
+    yield from _disruptions(means)
+
+
+def _disruptions(means: Means) -> Iterator[Plan]:
+    for fault in sorted(faults.PROCESS):
+        yield plan(ACT, Step(do=fault), ACT)
+        for park in PARKS:
+            yield plan(Step(fault=fault, park=park), ACT)
+    for variant in faults.VARIANTS["wait"]:
+        for first in (ACT, LOST):
+            yield plan(first, Step(do="wait", variant=variant), ACT)
+    for link in means.links:
+        for when in (None, *PARKS):
+            for first in fault_steps(faults.LINK, link=link, park=when):
+                yield plan(first, ACT)
+        for fault in ("link-down", "link-reply-lost"):
+            yield plan(ACT, Step(fault=fault, link=link))
+            for exchange in range(2, EXCHANGES + 1):
+                yield plan(Step(fault=fault, link=link, exchange=exchange), ACT)
+        # A slow store widens the gap between checking a key and claiming it.
+        for variant in ("together", *("finishing",) * RACE_TRIES * 2):
+            yield plan(Step(do="link-slow", link=link), Step(fault="burst", variant=variant))
+
+
+def repertoire(means: Means, *follow_ups: Step) -> Repertoire:
+    parked = [Step(park=park) for park in PARKS]
+    bursts = fault_steps({"burst"})[:2]
+    openings = (ACT, ACT, *parked, *parked, *bursts, *caller_faults(), *provider_faults(means))
+    return Repertoire(
+        means=means,
+        openings=(*openings, *fault_steps({"callback"})),
+        follow_ups=(
+            *(ACT, ACT, *SAME_INTENT, *CHANGES, *STRANGERS, *follow_ups),
+            *(Step(fault=name) for name in ("reply-lost", "request-late", "burst")),
+            *(LOST, Step(fault="provider-decline"), Step(park="after-commit")),
+        ),
+        intents=(
+            *(Intent(operation=operation) for operation in means.acts),
+            *(Intent(currency=currency) for currency in means.currencies),
+        ),
+    )

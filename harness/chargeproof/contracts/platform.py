@@ -1,0 +1,58 @@
+"""`platform`: the harness is the buyer, and the witness plays the publisher."""
+
+from collections.abc import Iterator
+
+from ..model.means import Means
+from ..model.plan import Plan, Step
+from ..rules import access, conformance, effects, platform, quotes, retries
+from . import keyed_plans
+from .contract import Contract
+from .keyed_plans import ACT, plan
+from .prepay import POLL, quoted_plans
+
+
+def sweep(means: Means) -> Iterator[Plan]:
+    yield from keyed_plans.sweep(means)
+    yield from quoted_plans()
+    yield plan(Step(change="unpaid"))
+    yield plan(Step(intent="b"), Step(change="unpaid"))
+    for kind, name, commits in means.other_replies:
+        if kind == "quote":
+            yield plan(Step(do="quote", reply=name), ACT)
+        elif commits:
+            yield plan(Step(reply=name), Step(do="balance"), POLL, POLL)
+            yield plan(Step(reply=name), ACT)
+
+
+CONTRACT = Contract(
+    "platform",
+    required=("quote", "act"),
+    optional=("fund", "pay", "get", "poll", "balance", "clock"),
+    rules=(
+        access.cross_caller,
+        platform.unpaid_action,
+        effects.double_effect,
+        platform.wrong_token,
+        effects.changed_content.also(quotes.bound_to_quoted_content),
+        platform.invented_success,
+        platform.unsettled_acceptance,
+        platform.double_charge,
+        platform.paid_poll,
+        platform.wrong_amount,
+        platform.unbilled_effect,
+        retries.lost_result,
+        retries.unstable_replay,
+        retries.false_refusal,
+        access.invalid_accepted,
+        conformance.schema_violation,
+        retries.stuck_key,
+        conformance.undocumented_status,
+        access.lax_validation,
+    ),
+    sweep=sweep,
+    repertoire=lambda means: keyed_plans.repertoire(means, Step(do="get"), Step(do="balance")),
+    heal=("retry", "balance"),
+    terms={"replays_other_content": True},
+    # Each quote is a purchase of its own, so a new one is never the same intent.
+    abilities=frozenset({"quotes-apart"}),
+)

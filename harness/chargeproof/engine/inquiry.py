@@ -1,0 +1,85 @@
+"""Following breaches up: confirming them alone, shrinking them, and measuring how they repeat."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from typing import Final
+
+from ..judge.casebook import Case, Casebook
+from ..model.plan import Plan
+from ..planning.shrink import smaller
+from ..run.scheduler import Order, Scheduler
+
+SECONDS: Final = 30.0
+REPLAYS: Final = 10
+REPLAYS_IN_TURN: Final = 3  # for plans that cannot run side by side
+RACE_TRIES: Final = 3
+# A plan that took longer has waited out a lease, so it gets one round, all side by side.
+SLOW_SECONDS: Final = 10.0
+
+
+class Inquiry:
+    def __init__(self, book: Casebook, scheduler: Scheduler, shrinks: bool = True) -> None:
+        self._book, self._scheduler, self._shrinks = book, scheduler, shrinks
+        self._spent = 0.0
+
+    async def pursue(self) -> None:
+        """All cases go in step, so that their crashes and waits are shared."""
+        cases: list[Case] = []
+        while cases := [*cases, *self._new(cases)]:
+            began, before = time.monotonic(), [(case.best, case.confirmed) for case in cases]
+            in_time = self._spent < SECONDS
+            orders = [order for case in cases for order in self._orders(case, in_time)]
+            if not orders:
+                return
+            await asyncio.gather(*await self._scheduler.run(orders))
+            replayed = [order.plan for order in orders if order.purpose == "replay"]
+            self._spent += min(time.monotonic() - began, SLOW_SECONDS)
+            for case in cases:
+                case.abandoned = not case.trials
+            cases = [
+                case
+                for case, earlier in zip(cases, before, strict=True)
+                if case.confirmed and not self._is_slow(case)
+                if (case.best, case.confirmed) != earlier or case.best.spec not in replayed
+                if case in self._book.findings()
+            ]
+
+    def _new(self, known: list[Case]) -> list[Case]:
+        return [c for c in self._book.unexamined() if c not in known and not c.abandoned]
+
+    def _orders(self, case: Case, in_time: bool) -> Iterator[Order]:
+        best, first, slow = case.best, case.first, self._is_slow(case)
+        means = self._scheduler.session.means
+        if not case.confirmed:
+            for _ in range(_tries(best.spec)):
+                yield Order(best.spec, "confirm", first.plan, first.case, alone=True)
+            if not slow:
+                return
+        tried = [trial.spec for trial in case.trials]
+        candidates = smaller(best.spec, best.intent) if self._shrinks and in_time else []
+        candidates = [plan for plan in candidates if plan not in tried and not means.lacks(plan)]
+        for plan in candidates:
+            for _ in range(RACE_TRIES if slow and not self._in_turn(plan) else _tries(plan)):
+                yield Order(plan, "shrink", first.plan, first.case, alone=_loses_marker(plan))
+        # Most plans of the sweep are as small as they can be, so do not wait a round to replay.
+        if slow or not candidates or len(best.spec.steps) == 1:
+            wanted = REPLAYS_IN_TURN if self._in_turn(best.spec) or not in_time else REPLAYS
+            for _ in range(wanted - case.reproduced[1]):
+                yield Order(
+                    best.spec, "replay", first.plan, first.case, alone=_loses_marker(best.spec)
+                )
+
+    def _in_turn(self, plan: Plan) -> bool:
+        return self._scheduler.serial or any(step.exchange for step in plan.steps)
+
+    def _is_slow(self, case: Case) -> bool:
+        return case.best.seconds > SLOW_SECONDS
+
+
+def _tries(plan: Plan) -> int:
+    return RACE_TRIES if "burst" in plan.planned_faults() else 1
+
+
+def _loses_marker(plan: Plan) -> bool:
+    return any(step.patch for step in plan.steps)

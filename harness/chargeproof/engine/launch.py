@@ -1,0 +1,220 @@
+"""Starting a run, and ending it with a report however it ends."""
+
+import asyncio
+import secrets as entropy
+import signal
+import threading
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import uvloop
+
+from ..contracts.binding import Binding, bind
+from ..errors import RunStopped, SetupError, UsageError
+from ..history import events, store
+from ..history.secrets import SENSITIVE_NAME, Secrets
+from ..history.store import History, Recorder
+from ..model.plan import Plan
+from ..model.terms import PHASES
+from ..planning import scenarios
+from ..report import folder as evidence
+from ..report.conclusion import conclude
+from ..report.model import Report
+from ..run.options import Options
+from ..run.session import Session
+from ..targetfile.load import Loaded
+from ..targetfile.template import names
+from .search import Progress, Search
+
+Listener = Callable[[Progress], None]
+Course = Callable[[Search], Awaitable[object]]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    report: Report
+    folder: Path
+    history: History
+    target_path: Path
+    interrupted: bool = False
+
+
+def run(loaded: Loaded, options: Options, listen: Listener = lambda _: None) -> Outcome:
+    written = (*scenarios.of_user(loaded), *options.scenarios)
+    return _Launch(loaded, options, listen).carry_out(lambda search: search.everything(written))
+
+
+def replay(
+    plan: Plan, loaded: Loaded, options: Options, listen: Listener = lambda _: None
+) -> Outcome:
+    launch = _Launch(loaded, replace(options, phases=("sweep",)), listen, replay=True)
+    return launch.carry_out(lambda search: search.replay(plan))
+
+
+def check(loaded: Loaded, options: Options) -> Outcome:
+    list(scenarios.of_user(loaded))
+    return _Launch(loaded, options, lambda _: None).carry_out(
+        lambda search: search.check(whole=False)
+    )
+
+
+class _Launch:
+    def __init__(self, loaded: Loaded, options: Options, listen: Listener, replay: bool = False):
+        self.options, self.listen, self.replay = options, listen, replay
+        self.binding = _narrowed(bind(loaded, options.rules, options.uses_toxiproxy), options)
+        self.seed = entropy.randbelow(10**6) if options.seed is None else options.seed
+        self.secrets = _known_secrets(self.binding)
+        self.search: Search | None = None
+        self.interrupted = False
+
+    def carry_out(self, course: Course) -> Outcome:
+        loaded, existed = (
+            self.binding.loaded,
+            self.options.report_dir and self.options.report_dir.exists(),
+        )
+        folder = evidence.claim(self.options.report_dir)
+        recorder = Recorder(folder / store.FILE)
+        try:
+            session = uvloop.run(self._conduct(recorder, course))
+            recorder.flush()
+        except SetupError as error:
+            if not (self.search and self.search.checked) or isinstance(error, UsageError):
+                recorder.path.unlink()  # nothing was learnt, and the folder may be used again
+                if not existed:
+                    folder.rmdir()
+            raise SetupError(self.secrets.scrub_everything(str(error))) from None
+        finally:
+            recorder.close()
+        history = History.read(recorder.path)
+        report = conclude(history, self.options.rules)
+        document = session.documents.document
+        attachments = evidence.Attachments(
+            loaded.source.path,
+            self.secrets.scrub(loaded.source.text),
+            session.target_log,
+            {document.name: self.secrets.scrub(document.content.decode(errors="replace")).encode()}
+            if document
+            else {},
+        )
+        evidence.write(folder, report, history, attachments)
+        return Outcome(report, folder, history, loaded.source.path, self.interrupted)
+
+    async def _conduct(self, recorder: Recorder, course: Course) -> Session:
+        session = Session(self.binding, self.options, recorder, self.secrets)
+        recorder.record(self._opening())
+        loop = asyncio.get_running_loop()
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                loop.add_signal_handler(number, self._interrupt, session, number)
+        if self.options.max_time:
+            loop.call_later(self.options.max_time, session.stop, TimeoutError())
+        working = asyncio.create_task(self._work(session, course))
+        ends: list[asyncio.Future[Any]] = [working, session.stopped]
+        await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
+        unfinished = bool(self.search and self.search.scheduler.lingering)
+        session.stop(RunStopped())  # what is still reported while it closes comes too late
+        working.cancel()
+        try:
+            with suppress(asyncio.CancelledError):
+                await working
+            if working.cancelled():
+                raise session.stopped.result()
+        except Exception as error:
+            self._ended_early(session, _first(error), unfinished)
+        recorder.record(events.Closed())
+        return session
+
+    async def _work(self, session: Session, course: Course) -> None:
+        async with session.opened(), asyncio.TaskGroup() as group:
+            self.search = Search(session, group, self.seed, self.listen)
+            await course(self.search)
+
+    def _ended_early(self, session: Session, error: BaseException, unfinished: bool) -> None:
+        checked = self.search and self.search.checked
+        if isinstance(error, TimeoutError):
+            if not self.search or self.search.owes_plans or unfinished:
+                session.doubt("--max-time ran out before the sweep and its audit were done.")
+        elif isinstance(error, RunStopped) or (
+            isinstance(error, SetupError)
+            and checked
+            and not session.recorder.failure
+            and not isinstance(error, UsageError)
+        ):
+            session.doubt(str(error))
+        else:
+            raise error
+
+    def _interrupt(self, session: Session, number: int) -> None:
+        self.interrupted = True
+        session.stop(RunStopped(f"The run was interrupted by {signal.Signals(number).name}."))
+
+    def _opening(self) -> events.Opened:
+        options, file = self.options, self.binding.loaded.file
+        return events.Opened(
+            format=events.FORMAT,
+            version=version("chargeproof"),
+            started=datetime.now(UTC).replace(microsecond=0),
+            seed=self.seed,
+            terms=self.binding.means.terms,
+            injector="toxiproxy" if options.uses_toxiproxy else "built-in",
+            target=self.secrets.scrub(f"{file.target.url} {file.operations['act'].request}"),
+            partial=("one stored plan",) if self.replay else tuple(_left_out(options)),
+            shard=options.shard,
+            replay=self.replay,
+            subjects=dict(options.subjects),
+            extra_rules=tuple(rule.id for rule in options.rules),
+        )
+
+
+def _narrowed(binding: Binding, options: Options) -> Binding:
+    terms, phases = binding.means.terms, set(options.phases)
+    gained = phases & {"sweep"} | ({"fuzz"} if "fuzz" in phases and terms.can("openapi") else set())
+    if "sweep" in phases or ("explore" in phases and options.plans):
+        gained.add("plans")
+    if not gained:
+        raise SetupError("Those phases leave nothing to run. Fuzzing needs an `openapi` document.")
+    abilities = (terms.abilities | gained) - (set() if "sweep" in phases else {"invalid"})
+    faults = terms.faults if options.faults is None else terms.faults & set(options.faults)
+    terms = msgspec.structs.replace(terms, abilities=abilities, faults=faults)
+    return replace(binding, means=msgspec.structs.replace(binding.means, terms=terms))
+
+
+def _left_out(options: Options) -> Iterator[str]:
+    if set(options.phases) != set(PHASES):
+        yield f"only the phases {', '.join(options.phases)}"
+    if options.faults is not None:
+        yield f"only the faults {', '.join(options.faults)}" if options.faults else "no faults"
+    if options.shard and options.shard[1] > 1:
+        yield "shard {} of {}".format(*options.shard)
+
+
+def _known_secrets(binding: Binding) -> Secrets:
+    """Those from the environment, and credentials that were typed into the file."""
+    secrets, file = Secrets(), binding.loaded.file
+    for name, value in binding.environment.items():
+        if name.startswith("$"):
+            secrets.add(value)
+    tables: list[Any] = [file.target.env, file.probe.headers if file.probe else {}]
+    tables += [t for caller in file.callers for t in (caller.headers, caller.query, caller.values)]
+    for request in (*file.operations.values(), *file.setup.values()):
+        tables += [request.headers, request.query, {"password": (request.basic or ("", ""))[1]}]
+    tables += [t for each in file.setup.values() for t in (each.form, each.json_)]
+    if file.witness and file.witness.callback:
+        tables.append(file.witness.callback.headers)
+    for table in tables:
+        for name, value in table.items() if isinstance(table, dict) else ():
+            if isinstance(value, str) and SENSITIVE_NAME.search(name) and not any(names(value)):
+                secrets.add_credential(value)
+    return secrets
+
+
+def _first(error: BaseException) -> BaseException:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error

@@ -1,0 +1,160 @@
+"""The opening check: one fault-free call, which shows set-up faults before they become findings."""
+
+from collections.abc import Iterator
+from typing import Final
+
+from ..errors import SetupError
+from ..history.story import SUCCESS, Call, Story
+from ..judge.applicability import judgeable
+from ..judge.story import judge
+from ..model.plan import Plan, Step
+from ..run.actor import described
+from ..run.calling import Calling, Result
+from ..run.session import Session
+
+FIRST_CALL: Final = Plan(steps=(Step(),), name="the opening check")
+OTHER_CALLERS: Final = ("stranger", "sibling")
+# A job has these only once it has run, or only in some states.
+SOMETIMES_ABSENT: Final = frozenset({"job", "artifact", "funding", "output"})
+# These are proven by a reply alone, so they are findings whatever the witness saw.
+SELF_EVIDENT: Final = frozenset({"draft-as-result", "bad-acceptance"})
+
+
+def further_checks(session: Session) -> Iterator[Plan]:
+    """A wrong token for the second caller must not pass for a finding."""
+    for part in OTHER_CALLERS:
+        if session.terms.can(part):
+            yield Plan(steps=(Step(by=part),), name=f"the {part}'s check")
+
+
+def inspect(session: Session, calling: Calling) -> None:
+    story = calling.story
+    breaches = judge(story, judgeable(session.binding.rules, session.terms)).breaches
+    if any(rule.id in SELF_EVIDENT for rule, _ in breaches):
+        return
+    if problem := next(_problems(session, calling), None):
+        raise SetupError(session.secrets.scrub_everything(problem))
+
+
+def inspect_caller(session: Session, calling: Calling) -> None:
+    for call in calling.story.calls:
+        if call.reply and call.reply.status in (401, 403):
+            raise SetupError(_refusal(session, call))
+
+
+def learn(session: Session, calling: Calling) -> None:
+    story, gained, lost = calling.story, set(), set()
+    readings = [call.reading for call in story.calls]
+    acts = story.of_kind("act")
+    if any(call.outcome in ("accepted", "half-accepted") for call in acts):
+        gained.add("deferred")
+    if any(reading.evidence for reading in readings):
+        gained.add("evidence")
+    if any(call.reading.amount is not None or call.reading.billed for call in acts):
+        gained.add("receipt")
+    if any(call.reading.size for call in story.of_kind("artifact")):
+        gained.add("artifact")
+    if story.of_kind("unsigned-artifact"):
+        gained.add("signed-artifact")
+    if not any(call.reading.checked for call in story.calls):
+        lost.add("output-schema")
+    effects = [visit.arrived for visit in story.visits if visit.arrived.kind == "effect"]
+    if effects and session.record.unmarked:
+        lost |= {"marker", "change.ref"}
+    elif not session.terms.can("marker"):
+        lost.add("change.ref")
+    session.learn(gained, lost)
+
+
+def _problems(session: Session, calling: Calling) -> Iterator[str]:
+    story, witness = calling.story, session.witness
+    if witness and witness.unmatched:
+        yield next(iter(witness.unmatched))
+    yield from session.doubts
+    for call in story.calls:
+        yield from call.reading.unreadable
+    for call in story.of_kind("quote", "pay")[:2]:
+        if call.outcome != "committed":
+            yield _refusal(session, call)
+    acts = story.of_kind("act")
+    if not acts:
+        yield from _empty_reads(session, calling)
+        yield "The act could not be sent: it names a value that no earlier reply gave."
+    first = acts[0]
+    status = (first.reply and first.reply.status) or 0
+    if first.outcome not in SUCCESS and (status >= 300 or not status or first.reading.mapped):
+        yield _refusal(session, first)
+    if session.terms.can("truth") and not story.effects(first.sent.ref):
+        yield _unseen(session, first)
+    yield from _empty_reads(session, calling)
+    if first.outcome not in SUCCESS:
+        yield f"The reply has no id or evidence: {_described(first)}. Set `read` in [operations.act]."
+    for call in story.of_kind("balance", "poll", "get")[-1:]:
+        if not call.answered or (call.reply and (call.reply.status or 0) >= 300):
+            yield _refusal(session, call)
+    yield from _empty_witness_reads(session, story)
+
+
+def _described(call: Call) -> str:
+    return described(Result(call, {}))
+
+
+def _refusal(session: Session, call: Call) -> str:
+    name, status = call.sent.operation, call.reply and call.reply.status
+    if status in (401, 403):
+        which = "first" if call.sent.by == "owner" else call.sent.by
+        fix = f"Check the credentials of the {which} caller, in [[callers]]."
+    elif status and 300 <= status < 400:
+        fix = "Redirects are not followed: give the final `url` and path."
+    elif session.witness and not session.witness.requests and (status or 500) >= 500:
+        fix = f"The witness was never called. {_point_at_witness(session)}"
+    else:
+        fix = f"Check [operations.{name}]" + (
+            " and the witness's `reply`." if session.witness else "."
+        )
+    return f"With no fault in play, {_described(call)}\n{fix}{session.deployment.tail()}"
+
+
+def _unseen(session: Session, call: Call) -> str:
+    if session.prober:
+        return f"{_described(call)}\nThe probe lists no such effect. Check [probe]."
+    return f"The witness was never called, though {_described(call)}\n{_point_at_witness(session)}"
+
+
+def _point_at_witness(session: Session) -> str:
+    if session.interceptor and session.interceptor.failed_handshakes:
+        return "The target does not trust this run's CA. Make its client use $SSL_CERT_FILE."
+    if session.file.target.start:
+        return 'Point the target\'s provider URL at it: env = { PROVIDER_URL = "{witness}" }.'
+    return (
+        f"Point the target's provider URL at {session.values['witness']}, set by [witness] listen."
+    )
+
+
+def _empty_reads(session: Session, calling: Calling) -> Iterator[str]:
+    story, loaded = calling.story, session.binding.loaded
+    for name, operation in session.file.operations.items():
+        calls = [c for c in story.calls if c.sent.operation == name and c.reply and c.reply.status]
+        views = (
+            {c.sent.operation for c in story.of_kind("poll", "get")}
+            if operation.kind == "act"
+            else set()
+        )
+        needed = {*loaded.own_reads("operations", name)} - SOMETIMES_ABSENT
+        needed |= {"token"} & operation.read.keys() if operation.kind == "quote" else set()
+        for what in sorted(needed) if calls else ():
+            if all((each, what) not in calling.names_read for each in (name, *views)):
+                message = f"it finds nothing at {operation.read[what][0]}: {_described(calls[0])}"
+                yield loaded.source.describe(["operations", name, "read", what], message)
+
+
+def _empty_witness_reads(session: Session, story: Story) -> Iterator[str]:
+    loaded = session.binding.loaded
+    for arrived in (visit.arrived for visit in story.visits if visit.arrived.kind == "effect"):
+        found = {"amount": arrived.amount, "currency": arrived.currency}
+        found |= {"key": arrived.provider_key, "token": arrived.token}
+        place = ("probe",) if session.prober else ("witness", arrived.route)
+        for what in loaded.own_reads(*place):
+            if found.get(what, True) is None and arrived.request:
+                message = f"it finds nothing in {arrived.request.line} {arrived.request.body[:300]}"
+                yield loaded.source.describe([*place, "read", what], message)

@@ -1,0 +1,198 @@
+"""The search for breaches: which plans run, in what order."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from typing import Final
+
+from ..errors import UsageError
+from ..history.events import Purpose
+from ..judge.casebook import Casebook
+from ..model import faults
+from ..model.plan import Plan
+from ..planning import scenarios
+from ..planning.explore import exploring
+from ..rules.rule import Rule
+from ..run.calling import Calling
+from ..run.scheduler import Order, Scheduler
+from ..run.session import Session
+from . import opening
+from .fuzzing import fuzz_orders
+from .inquiry import Inquiry
+
+EXPLORED_AT_ONCE: Final = 500
+
+
+@dataclass
+class Progress:
+    stage: str = "starting the target"
+    planned: int = 0
+    done: int = 0
+    requests: int = 0
+    broken: tuple[str, ...] = ()  # the rules with a finding so far
+
+
+class Search:
+    def __init__(
+        self,
+        session: Session,
+        group: asyncio.TaskGroup,
+        seed: int,
+        listen: Callable[[Progress], None],
+    ) -> None:
+        self.session, self.options, self.seed = session, session.options, seed
+        self.scheduler = Scheduler(session, group, self._finished, self._worth_waiting)
+        self.book = Casebook(session.terms, session.binding.rules)
+        self.progress, self._listen = Progress(), listen
+        self.owes_plans = True  # whether stopping now would leave the sweep or an audit undone
+        self.checked: Calling | None = None
+        self._latest: Calling
+        self._group = group
+        self._dealt = 0
+
+    async def check(self, whole: bool = True) -> Calling:
+        session = self.session
+        self._enter("opening check")
+        if session.prober:
+            await session.prober.baseline()
+        await self._run([Order(opening.FIRST_CALL, "check", alone=True)])
+        first = self._latest
+        opening.inspect(session, first)
+        opening.learn(session, first)
+        for plan in opening.further_checks(session) if whole else ():
+            await self._run([Order(plan, "check", alone=True)])
+            opening.inspect_caller(session, self._latest)
+        self.book = Casebook(session.terms, session.binding.rules)
+        self.checked = first
+        self.book.add(first.story)
+        return first
+
+    async def everything(self, written: Sequence[Plan]) -> None:
+        session, phases = self.session, self.options.phases
+        first = await self.check()
+        inquiry = Inquiry(self.book, self.scheduler)
+        async with AsyncExitStack() as stack:
+            explored = None
+            if "explore" in phases and self.options.plans:
+                repertoire = session.contract.repertoire(session.means)
+                explored = await stack.enter_async_context(
+                    exploring(repertoire, self.seed, self.options.plans)
+                )
+            fuzzed = None
+            if session.terms.can("fuzz") and first.story.of_kind("act"):
+                fuzzed = asyncio.ensure_future(fuzz_orders(session, first, self.seed))
+                stack.callback(fuzzed.cancel)
+            sweep = self._mine(self._sweep(written)) if "sweep" in phases else []
+            # What waits for a timeout or a restart comes second, so that findings come early.
+            slow = faults.SHARED | {"provider-late"}
+            self._enter("sweep")
+            await self._run([order for order in sweep if not order.plan.planned_faults() & slow])
+            await self._inquire(inquiry)
+            self._enter("crashes, timeouts and exploration" if explored else "crashes and timeouts")
+            late = [order for order in sweep if order.plan.planned_faults() & slow]
+            await self._explore(late, explored)
+            if fuzzed:
+                self._enter("fuzz")
+                await self._run(self._mine(await fuzzed))
+        await self._close(inquiry)
+
+    async def replay(self, plan: Plan) -> None:
+        await self.check()
+        if lacking := self.session.means.lacks(plan):
+            raise UsageError(f"The plan needs {lacking}, which this target file does not give.")
+        self._enter("replay")
+        tries = 30 if "burst" in plan.planned_faults() and not self.scheduler.serial else 1
+        await self._run([Order(plan, "replay", alone=tries == 1)] * tries)
+        await self._close(Inquiry(self.book, self.scheduler, shrinks=False))
+        if not self.book.findings() and (unfired := plan.planned_faults() - self.book.fired.keys()):
+            self.session.doubt(
+                f"The fault {min(unfired)} did not fire, so the plan proves nothing."
+            )
+
+    def _sweep(self, written: Sequence[Plan]) -> list[Order]:
+        means, contract = self.session.means, self.session.contract
+        for plan in written:
+            fired = plan.planned_faults() <= means.terms.faults or self.options.faults is None
+            if fired and (lacking := means.lacks(plan)):
+                raise UsageError(f"The scenario `{plan.name}` needs {lacking}, which is not there.")
+        sources: list[tuple[Purpose, Iterable[Plan]]] = [
+            ("scenario", (*written, *scenarios.shipped(contract.name))),
+            ("sweep", contract.sweep(means)),
+        ]
+        return [
+            Order(plan, purpose)
+            for purpose, plans in sources
+            for plan in plans
+            if not means.lacks(plan)
+        ]
+
+    async def _explore(self, late: list[Order], explored: AsyncIterator[Plan] | None) -> None:
+        """The first explored plans fill the time that the sweep's timeouts take."""
+        waves = [order for order in late if order.plan.planned_faults() & faults.SHARED]
+        await self._run(waves)
+        batch = [order for order in late if order not in waves]
+        if self.options.max_time or self.scheduler.serial:
+            await self._run(batch)
+            batch, self.owes_plans = [], False
+        if explored:
+            async for plan in explored:
+                batch += self._mine([Order(plan, "explore")])
+                if len(batch) >= EXPLORED_AT_ONCE:
+                    await self._run(batch)
+                    batch = []
+        await self._run(batch)
+        self.owes_plans = False
+
+    async def _close(self, inquiry: Inquiry) -> None:
+        self.owes_plans = False
+        if self.scheduler.lingering:
+            await self._inquire(inquiry)
+        if self.scheduler.lingering:
+            self._enter(f"waiting up to {self.session.terms.lease:g} s for keys in progress")
+            await asyncio.gather(*self.scheduler.lingering)
+        await self._inquire(inquiry)
+        await self.session.network.injector.check()
+        self.session.deployment.check_alive()
+
+    async def _inquire(self, inquiry: Inquiry) -> None:
+        if self.book.unexamined():
+            self._enter("shrinking")
+            await inquiry.pursue()
+            self.progress.broken = tuple(
+                dict.fromkeys(c.best.rule.id for c in self.book.findings())
+            )
+
+    async def _run(self, orders: list[Order]) -> None:
+        self.progress.planned += len(orders)
+        await self.scheduler.run(orders)
+
+    def _mine(self, orders: list[Order]) -> list[Order]:
+        """Every shard draws the same plans, and keeps those that are dealt to it."""
+        index, shards = self.options.shard or (1, 1)
+        mine = [each for n, each in enumerate(orders, self._dealt) if n % shards == index - 1]
+        self._dealt += len(orders)
+        return mine
+
+    def _enter(self, stage: str) -> None:
+        self.progress.stage = stage
+        self._listen(self.progress)
+
+    def _finished(self, calling: Calling) -> None:
+        self._latest = calling
+        self.book.add(calling.story)
+        self.progress.done += not calling.story.began.origin
+        self.progress.requests += len(calling.story.calls)
+        self._listen(self.progress)
+        try:
+            self.session.recorder.flush()
+            self.session.deployment.check_alive()
+        except Exception as error:
+            self.session.stop(error)
+
+    def _worth_waiting(self, order: Order, rules: list[Rule]) -> bool:
+        """A lease is not waited out for a rule that has failed already. Keys in progress are."""
+        if order.origin:
+            return True
+        failed = {c.best.rule.id for c in self.book.findings() if not self.book.waiver_of(c.best)}
+        return any(rule.severity == "warning" or rule.id not in failed for rule in rules)

@@ -1,0 +1,45 @@
+"""Where one running plan writes its events."""
+
+from collections.abc import Mapping
+from typing import Any, Final
+
+from .events import Fired, Wire
+from .secrets import Secrets
+from .store import E, Recorder
+from .story import Story
+
+KEPT_CHARACTERS: Final = 8000
+
+
+class PlanLog:
+    """It outlives its story, so that a provider call that comes late is still on record."""
+
+    def __init__(self, plan: int, recorder: Recorder, story: Story, secrets: Secrets) -> None:
+        self.plan = plan
+        self.story: Story | None = story
+        self.secrets = secrets
+        self._recorder = recorder
+        self._numbers = 0
+
+    def record(self, event: E) -> E:
+        event.plan = self.plan
+        self._recorder.record(event)
+        if self.story:
+            self.story.add(event)
+        return event
+
+    def fired(self, fault: str, note: str = "", **rest: Any) -> None:
+        self.record(Fired(fault=fault, note=note, **rest))
+
+    def number(self) -> int:
+        """For a call or a visit."""
+        self._numbers += 1
+        return self._numbers
+
+    def wire(self, line: str, headers: Mapping[str, str], body: str) -> Wire:
+        # Cut after scrubbing, or half a secret could be left at the end.
+        scrub = self.secrets.scrub
+        text = scrub(body)
+        if len(text) > KEPT_CHARACTERS:
+            text = f"{text[:KEPT_CHARACTERS]}… ({len(text):,} characters)"
+        return Wire(line=scrub(line), headers=self.secrets.scrub_headers(headers), body=text)

@@ -1,0 +1,246 @@
+"""One plan's events, arranged as the rules ask about them: calls, provider visits and faults."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import wraps
+from typing import Any, Final, TypeVar
+
+from ..model import faults as fault_names
+from ..model.terms import Terms
+from .events import (
+    Answered,
+    Arrived,
+    Began,
+    Committed,
+    Ended,
+    Event,
+    Fired,
+    Funded,
+    Outcome,
+    Reading,
+    Replied,
+    Sent,
+)
+
+NEVER: Final = 1 << 62  # the place in the order of something that has not happened
+NO_READING: Final = Reading()
+SUCCESS: Final = frozenset({"committed", "accepted"})
+JOB_KINDS: Final = frozenset({"act", "poll", "get", "lookup", "recover", "resume", "cancel"})
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    """A request by a caller, and what came of it."""
+
+    sent: Sent
+    reply: Replied | None = None
+
+    @property
+    def start(self) -> int:
+        return self.sent.seq
+
+    @property
+    def end(self) -> int:
+        """A call with no reply may still take effect, so it never ends."""
+        return self.reply.seq if self.reply and self.reply.status else NEVER
+
+    @property
+    def reading(self) -> Reading:
+        return self.reply.reading if self.reply else NO_READING
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.reading.outcome
+
+    @property
+    def reached(self) -> bool:
+        return self.reply is None or self.reply.reached
+
+    @property
+    def answered(self) -> bool:
+        return self.end != NEVER
+
+    @property
+    def last(self) -> Event:
+        return self.reply or self.sent
+
+    @property
+    def content(self) -> tuple[object, ...]:
+        return self.sent.ref, self.sent.amount, self.sent.currency
+
+    @property
+    def ordinary(self) -> bool:
+        """A valid request by someone with the right to make it."""
+        return self.sent.by in ("owner", "sibling", "stranger") and not self.unusual
+
+    @property
+    def unusual(self) -> bool:
+        return bool(self.sent.invalid or self.sent.fuzzed)
+
+
+@dataclass(slots=True, eq=False)
+class Visit:
+    """A call by the target to the witness, and what came of it."""
+
+    arrived: Arrived
+    commit: Committed | None = None
+    answer: Answered | None = None
+
+    @property
+    def start(self) -> int:
+        return self.arrived.seq
+
+    @property
+    def end(self) -> int:
+        return self.answer.seq if self.answer else NEVER
+
+    @property
+    def committed_at(self) -> int:
+        """A probe sees a commit afterwards, so it may have happened at any time before."""
+        if self.commit is None:
+            return NEVER
+        return 0 if self.commit.probed else self.commit.seq
+
+
+@dataclass(slots=True, eq=False)
+class Subject:
+    """One intent of one tenant: its ordinary calls, and the provider visits that bear its marks."""
+
+    name: str
+    calls: list[Call] = field(default_factory=list)
+    acts: list[Call] = field(default_factory=list)  # those that may have reached the target
+    visits: list[Visit] = field(default_factory=list)
+    sharers: list["Subject"] = field(default_factory=list)  # others that sent the same marker
+
+    @property
+    def commits(self) -> list[Visit]:
+        return [visit for visit in self.visits if visit.commit]
+
+    @property
+    def views(self) -> list[Call]:
+        """The calls whose replies describe the job."""
+        return [call for call in self.calls if call.sent.kind in JOB_KINDS]
+
+    def of_kind(self, *kinds: str) -> list[Call]:
+        return [call for call in self.calls if call.sent.kind in kinds]
+
+
+class Story:
+    def __init__(self, terms: Terms, events: Iterable[Event] = ()) -> None:
+        self.terms = terms
+        self.began: Began
+        self.ended: Ended | None = None
+        self.events: list[Event] = []
+        self.calls: list[Call] = []
+        self.visits: list[Visit] = []
+        self.fired: list[Fired] = []
+        self.accounts: dict[str, Funded] = {}
+        self._calls: dict[int, Call] = {}
+        self._visits: dict[int, Visit] = {}
+        self.memo: dict[object, Any] = {}
+        for event in events:
+            self.add(event)
+
+    def add(self, event: Event) -> None:
+        self.events.append(event)
+        self.memo.clear()
+        match event:
+            case Sent():
+                self.calls.append(self._calls.setdefault(event.call, Call(event)))
+            case Replied():
+                self._calls[event.call].reply = event
+            case Arrived():
+                self.visits.append(self._visits.setdefault(event.visit, Visit(event)))
+            case Committed():
+                self._visits[event.visit].commit = event
+            case Answered():
+                self._visits[event.visit].answer = event
+            case Fired():
+                self.fired.append(event)
+            case Funded():
+                self.accounts[event.account] = event
+            case Began():
+                self.began = event
+            case Ended():
+                self.ended = event
+
+    @property
+    def subjects(self) -> list[Subject]:
+        return _subjects(self)
+
+    @property
+    def faults(self) -> frozenset[str]:
+        """What fired. Beside a shared fault of its own, those of other plans are only noise."""
+        own = frozenset(event.fault for event in self.fired if not event.incidental)
+        return own if own & fault_names.SHARED else frozenset(e.fault for e in self.fired)
+
+    def effects(self, ref: str) -> list[Visit]:
+        return [v for v in self.visits if v.arrived.ref == ref and v.arrived.kind == "effect"]
+
+    def of_kind(self, *kinds: str) -> list[Call]:
+        return [call for call in self.calls if call.sent.kind in kinds]
+
+    def last_disruption(self) -> int:
+        return max((e.seq for e in self.fired if e.fault in fault_names.DISRUPTIVE), default=0)
+
+    def seq_before(self, event: Event, seconds: float) -> int:
+        """The first place in the order that a view lagging `event` by `seconds` may not show."""
+        index = bisect_right(self.events, event.at - seconds, key=lambda each: each.at)
+        return min(self.events[index].seq, event.seq) if index < len(self.events) else event.seq
+
+    def calm_since(self, *events: Event) -> float:
+        """When the last fault fired, or the last of these events happened."""
+        return max((event.at for event in (*self.fired, *events)), default=0.0)
+
+
+T = TypeVar("T")
+
+
+def per_story(derive: Callable[[Story], T]) -> Callable[[Story], T]:
+    """Work something out once for all the rules, until the story grows."""
+
+    @wraps(derive)
+    def remembered(story: Story) -> T:
+        if derive not in story.memo:
+            story.memo[derive] = derive(story)
+        found: T = story.memo[derive]
+        return found
+
+    return remembered
+
+
+@per_story
+def _subjects(story: Story) -> list[Subject]:
+    subjects: dict[str, Subject] = {}
+    retired: list[Subject] = []
+    by_ref: dict[str, list[Subject]] = {}
+    # What follows from an unusual request is not known to the model.
+    unusual = {call.sent.subject for call in story.of_kind("act", "quote") if call.unusual}
+    for call in story.calls:
+        name = call.sent.subject
+        if not call.ordinary or not call.sent.ref or name in unusual:
+            continue
+        if name in subjects and call.sent.kind == "act" and _expired(story, subjects[name], call):
+            retired.append(subjects.pop(name))
+        subject = subjects.get(name) or subjects.setdefault(name, Subject(name))
+        subject.calls.append(call)
+        if call.sent.kind == "act" and call.reached:
+            subject.acts.append(call)
+            if subject not in (senders := by_ref.setdefault(call.sent.ref, [])):
+                senders.append(subject)
+    for ref, senders in by_ref.items():
+        for subject in senders:
+            subject.visits = sorted([*subject.visits, *story.effects(ref)], key=lambda v: v.start)
+            known = [subject, *subject.sharers]
+            subject.sharers += [other for other in senders if other not in known]
+    return [*retired, *subjects.values()]
+
+
+def _expired(story: Story, subject: Subject, call: Call) -> bool:
+    """Past the replay window a key may be forgotten, so the same request is a new intent."""
+    if not subject.acts or story.terms.can("lasting-keys"):
+        return False
+    first, last = subject.acts[0].sent, call.last
+    jumped = sum(event.seconds for event in story.fired if first.seq < event.seq < last.seq)
+    return last.at - first.at + jumped >= story.terms.replay_window

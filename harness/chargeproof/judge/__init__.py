@@ -1,0 +1,1 @@
+"""The judge: a pure function of a history and its contract."""

@@ -1,0 +1,65 @@
+"""Whether a rule can be triggered at all on a target and, if not, what to add."""
+
+from collections.abc import Iterable
+from typing import Final
+
+from ..model.terms import Terms
+from ..rules.rule import Rule
+
+TO_ADD: Final = {
+    "truth": "add a [witness.effect] or a [probe]",
+    "witness": "add a [witness.effect]",
+    "keyed": "send {key} with the act",
+    "stranger": "add a second [[callers]], of another tenant",
+    "credentials": "give the caller credentials",
+    "content": "send {amount} or {ref} with the act",
+    "result": "read `id` or `evidence` from the act's reply",
+    "amount": "send {amount}, and read `amount` from the reply or at the witness",
+    "failed": "map a reply to `failed`, in the act's `states` or `outcomes`",
+    "balance": "add [operations.balance]",
+    "reserves": "the gateway reserves nothing (`hold-factor` is 0)",
+    "shown-holds": "read `held` or `available` from books that show holds in flight",
+    "limit": "read `amount`, the most that a call may cost, in [witness.effect]",
+    "lock": "set `locks-account` in [terms]",
+    "slots": "set `slots` in [terms]",
+    "funding": "send {funding}, read `funding`, and fund {starter} and {owner}",
+    "deferred": "the target accepted no work for later",
+    "artifact": "no reply gave an `artifact` link on a host that may be called",
+    "signed-artifact": "no artifact link was signed in its query",
+    "receipt": "no reply carried a receipt to read",
+    "declared": "name a manifest or tool manual in [declared]",
+    "openapi": "name an `openapi` document that has the bound operations",
+    "invalid": "list invalid requests, or name an `openapi` document to fuzz from",
+    "fuzz": "name an `openapi` document, and run the fuzz phase",
+    "sweep": "run the sweep phase",
+    "plans": "run the sweep or explore phase",
+    "quoted-token": "add a quote route to the witness, and read `token` in its effect route",
+    "other-success": "give the witness an acceptance, in [witness.effect.replies]",
+}
+
+# These say only that a trigger is not expected. Should one turn up, it is still judged.
+UNEXPECTED: Final = frozenset(
+    {"deferred", "artifact", "signed-artifact", "receipt", "sweep", "fuzz", "invalid"}
+)
+
+
+def _unmet(rule: Rule, terms: Terms) -> list[str]:
+    options = (need.split("|") for need in rule.needs)
+    return [either[0] for either in options if not any(map(terms.can, either))]
+
+
+def judgeable(rules: Iterable[Rule], terms: Terms) -> list[Rule]:
+    return [rule for rule in rules if UNEXPECTED.issuperset(_unmet(rule, terms))]
+
+
+def why_not_applicable(rule: Rule, terms: Terms) -> str | None:
+    if unmet := _unmet(rule, terms):
+        return TO_ADD.get(unmet[0], f"add [operations.{unmet[0]}]")
+    if rule.needs_fault and not rule.needs_fault & terms.faults:
+        few = len(rule.needs_fault) < 5
+        return f"allow {' or '.join(sorted(rule.needs_fault))}" if few else "allow a fault"
+    if not terms.can("plans") and not any(
+        "fuzz" in need or "openapi" in need for need in rule.needs
+    ):
+        return TO_ADD["plans"]
+    return None

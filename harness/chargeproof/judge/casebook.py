@@ -1,0 +1,194 @@
+"""From breaches to findings: one cause, one finding."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Final
+
+from msgspec.json import encode
+
+from ..history.story import Story
+from ..model.plan import Plan
+from ..model.terms import Terms, Waiver
+from ..rules.rule import Breach, Rule
+from .applicability import judgeable
+from .story import Judgement, judge
+
+TRIALS: Final = frozenset({"confirm", "shrink", "replay"})
+# How many look-alike breaches of a liveness rule are tried alone before load takes the blame.
+CONFIRMATIONS: Final = 3
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """One breach, in one run of one plan."""
+
+    rule: Rule
+    operation: str
+    cause: str
+    faults: frozenset[str]
+    plan: int
+    spec: Plan
+    message: str
+    note: str
+    event: int
+    intent: str
+    seconds: float
+    needs_confirming: bool  # load could have faked it
+
+    @property
+    def case(self) -> str:
+        return f"{self.rule.id} {self.operation} {self.cause}".strip()
+
+    @property
+    def size(self) -> tuple[int, int, int]:
+        return len(self.faults), len(self.spec.steps), len(encode(self.spec))
+
+
+@dataclass(frozen=True)
+class Trial:
+    spec: Plan
+    alone: bool
+    seen: Sighting | None
+
+
+@dataclass(eq=False)
+class Case:
+    """A first sighting, and what came of trying to repeat and shrink it."""
+
+    first: Sighting
+    trials: list[Trial] = field(default_factory=list)
+
+    abandoned: bool = False  # its plan could not be run again
+
+    @property
+    def best(self) -> Sighting:
+        """The smallest. On a tie, the first failing history is kept."""
+        seen = (trial.seen for trial in self.trials if trial.seen)
+        return min((self.first, *seen), key=lambda sighting: sighting.size)
+
+    @property
+    def confirmed(self) -> bool:
+        return not self.first.needs_confirming or any(t.alone and t.seen for t in self.trials)
+
+    @property
+    def dismissed(self) -> bool:
+        return not self.confirmed and any(trial.alone for trial in self.trials)
+
+    @property
+    def reproduced(self) -> tuple[int, int]:
+        replays = [trial for trial in self.trials if trial.spec == self.best.spec]
+        return sum(trial.seen is not None for trial in replays), len(replays)
+
+
+class Casebook:
+    def __init__(self, terms: Terms, rules: Sequence[Rule]) -> None:
+        self.terms = terms
+        self.rules = judgeable(rules, terms)
+        self.exercised: Counter[str] = Counter()
+        self.under_fault: Counter[tuple[str, str]] = Counter()
+        self.fired: Counter[str] = Counter()
+        self.unsure: dict[str, None] = {}
+        self._cases: dict[tuple[int, str], Case] = {}
+        self._alike: dict[tuple[str, frozenset[str]], list[Case]] = {}
+
+    def add(self, story: Story) -> None:
+        judgement, began = judge(story, self.rules), story.began
+        sightings: dict[str, Sighting] = {}
+        for rule, breach in judgement.breaches:
+            sighting = _sighting(story, rule, breach)
+            sightings.setdefault(sighting.case, sighting)
+        if began.purpose not in TRIALS or not began.origin:
+            self._count(story, judgement)
+        elif case := self._cases.get((began.origin, began.seeking)):
+            seen = sightings.pop(began.seeking, None)
+            if seen or (story.ended and story.ended.complete):
+                case.trials.append(Trial(began.spec, began.purpose == "confirm", seen))
+            sightings = {
+                name: each for name, each in sightings.items() if not each.needs_confirming
+            }
+        for sighting in sightings.values():
+            self._file(sighting)
+
+    def findings(self) -> list[Case]:
+        return self._distinct([case for case in self._cases.values() if case.confirmed])
+
+    def unexamined(self) -> list[Case]:
+        """Those that would be findings of their own, and have not been tried again."""
+        standing = [case for case in self._cases.values() if not self._blamed_on_load(case)]
+        return [case for case in self._distinct(standing) if not case.trials]
+
+    def dismissed(self) -> list[Case]:
+        return [case for case in self._cases.values() if case.dismissed]
+
+    def waiver_of(self, sighting: Sighting) -> Waiver | None:
+        key = sighting.rule.id, sighting.operation, sighting.faults
+        covering = (waiver for waiver in self.terms.waivers if waiver.covers(*key))
+        return max(covering, key=lambda waiver: waiver.expires, default=None)
+
+    def _count(self, story: Story, judgement: Judgement) -> None:
+        self.exercised += judgement.exercised
+        self.fired.update({event.fault for event in story.fired if not event.incidental})
+        for fault in story.faults or ("none",):
+            for rule, count in judgement.exercised.items():
+                self.under_fault[rule, fault] += count
+        self.unsure |= dict.fromkeys(judgement.unsure)
+
+    def _file(self, sighting: Sighting) -> None:
+        """Only the smallest few of a kind are worth trying again, so memory stays flat."""
+        alike = self._alike.setdefault((sighting.case, sighting.faults), [])
+        alike.append(case := Case(sighting))
+        self._cases[sighting.plan, sighting.case] = case
+        untried = [each for each in alike if not each.trials]
+        if len(untried) > CONFIRMATIONS:
+            largest = max(untried, key=lambda each: (each.first.size, each.first.plan))
+            alike.remove(largest)
+            del self._cases[largest.first.plan, largest.first.case]
+
+    def _blamed_on_load(self, case: Case) -> bool:
+        alike = self._alike[case.first.case, case.first.faults]
+        tried_enough = sum(each.dismissed for each in alike) >= CONFIRMATIONS
+        return case.dismissed or (tried_enough and not case.confirmed)
+
+    def _distinct(self, cases: list[Case]) -> list[Case]:
+        order = {rule.id: index for index, rule in enumerate(self.rules)}
+        ranked = sorted(
+            ((case, case.best) for case in cases),
+            key=lambda p: (len(p[1].faults), order[p[1].rule.id], not p[0].trials, p[1].size),
+        )
+        kept: list[tuple[Case, Sighting]] = []
+        for case, best in ranked:
+            if not any(self._accounts_for(other, best) for _, other in kept):
+                kept = [each for each in kept if not self._accounts_for(best, each[1])]
+                kept.append((case, best))
+        return [case for case, _ in kept]
+
+    def _accounts_for(self, cause: Sighting, other: Sighting) -> bool:
+        if not cause.faults <= other.faults:
+            return False
+        if cause.case == other.case:
+            # A waived finding hides only what adds no fault that could be a cause by itself.
+            return bool(cause.faults) or not self.waiver_of(cause) or bool(self.waiver_of(other))
+        related = other.rule.id in cause.rule.echoes | cause.rule.explains
+        same_place = cause.operation == other.operation and not other.cause
+        return related and same_place and not self.waiver_of(cause)
+
+
+def _sighting(story: Story, rule: Rule, breach: Breach) -> Sighting:
+    sent, spec = breach.call.sent if breach.call else None, story.began.spec
+    intent = sent.subject.partition("@")[0] if sent else ""
+    own = sent and (sent.kind == "act" or breach.cause)
+    return Sighting(
+        rule,
+        sent.operation if sent and own else spec.intent(intent).operation,
+        breach.cause,
+        story.faults,
+        story.began.plan,
+        spec,
+        breach.message,
+        breach.note,
+        breach.event.seq,
+        intent,
+        story.events[-1].at - story.began.at,
+        rule.liveness or (breach.waited and rule.severity == "error"),
+    )

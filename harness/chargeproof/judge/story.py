@@ -1,0 +1,53 @@
+"""Judging one plan's story."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from ..history.story import Story
+from ..rules.rule import Breach, Kept, Rule, Waiting
+
+
+@dataclass
+class Judgement:
+    exercised: Counter[str] = field(default_factory=Counter)
+    breaches: list[tuple[Rule, Breach]] = field(default_factory=list)
+    waiting: list[tuple[Rule, Waiting]] = field(default_factory=list)
+    unsure: list[str] = field(default_factory=list)
+
+
+def judge(story: Story, rules: Iterable[Rule]) -> Judgement:
+    judgement = Judgement()
+    breaches: list[tuple[Rule, Breach]] = []
+    for rule in rules:
+        for check in rule.checks:
+            for verdict in check(story):
+                if isinstance(verdict, Kept):
+                    judgement.exercised[rule.id] += 1
+                elif isinstance(verdict, Breach):
+                    breaches.append((rule, verdict))
+                elif isinstance(verdict, Waiting):
+                    judgement.waiting.append((rule, verdict))
+                else:
+                    judgement.unsure.append(verdict.message)
+    if breaches:
+        causes = without_echoes(list(dict.fromkeys(rule for rule, _ in breaches)))
+        judgement.breaches = [(rule, breach) for rule, breach in breaches if rule in causes]
+        judgement.exercised.update(rule.id for rule, _ in judgement.breaches)
+        echoes = {echo for rule in causes for echo in rule.echoes}
+        judgement.waiting = [(r, wait) for r, wait in judgement.waiting if r.id not in echoes]
+    for call in story.calls:
+        judgement.unsure += call.reading.unreadable
+    return judgement
+
+
+def without_echoes(broken: Sequence[Rule]) -> list[Rule]:
+    """Of two rules that echo each other, the earlier stands."""
+    return [
+        rule
+        for index, rule in enumerate(broken)
+        if not any(
+            rule.id in other.echoes and (place < index or other.id not in rule.echoes)
+            for place, other in enumerate(broken)
+        )
+    ]

@@ -1,0 +1,1 @@
+"""Where plans come from: the sweep, written scenarios, exploration, and shrinking."""

@@ -1,0 +1,59 @@
+"""Smaller plans that may still fail: fewer steps first, then simpler values."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from ..model.plan import CONTROLS, Intent, Plan, Step
+
+
+def smaller(plan: Plan, suspect: str) -> list[Plan]:
+    """`suspect` is the intent that the breach was about."""
+    candidates: list[Plan] = []
+    for candidate in (*_fewer_steps(plan, suspect), *_simpler(plan)):
+        if candidate != plan and candidate not in candidates:
+            candidates.append(candidate)
+    return candidates
+
+
+def _fewer_steps(plan: Plan, suspect: str) -> Iterator[Plan]:
+    steps = plan.steps
+    own = [step for step in steps if step.intent == suspect or step.do in CONTROLS]
+    choices: list[Sequence[Step]] = [own, steps[: len(steps) // 2], steps[len(steps) // 2 :]]
+    choices += [[step] for step in steps]
+    choices += [steps[:index] + steps[index + 1 :] for index in range(len(steps))]
+    for kept in choices:
+        if any(step.do not in CONTROLS for step in kept):
+            yield _with(plan, kept)
+
+
+def _simpler(plan: Plan) -> Iterator[Plan]:
+    for index, step in enumerate(plan.steps):
+        plainer: list[dict[str, Any]] = [{"change": None}, {"replica": 0}]
+        if step.fault:
+            unfaulted = dict.fromkeys(("fault", "variant", "link", "exchange", "reply"))
+            plainer += [unfaulted | {"park": None, "copies": 3}, unfaulted | {"copies": 3}]
+            plainer += [{"copies": 2}] if step.fault == "burst" else []
+        elif step.park:
+            plainer += [{"park": None}]
+        if step.by == "sibling":
+            plainer += [{"by": "owner"}]
+        for change in plainer:
+            yield _with(
+                plan, (*plan.steps[:index], replace(step, **change), *plan.steps[index + 1 :])
+            )
+    for name, intent in plan.intents.items():
+        for simple in (
+            Intent(account=intent.account, operation=intent.operation),
+            replace(intent, operation="act"),
+        ):
+            yield _with(replace(plan, intents=plan.intents | {name: simple}), plan.steps)
+
+
+def _with(plan: Plan, steps: Sequence[Step]) -> Plan:
+    used = {step.intent for step in steps if step.do not in CONTROLS}
+    intents = {
+        name: each for name, each in plan.intents.items() if name in used and each != Intent()
+    }
+    return replace(plan, steps=tuple(steps), intents=intents)

@@ -1,0 +1,177 @@
+"""From a history to its report. A run and `verify` both come by their verdict here."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from typing import Final
+
+from ..contracts import CONTRACTS
+from ..errors import SetupError
+from ..history.store import History
+from ..judge.applicability import why_not_applicable
+from ..judge.casebook import Case, Casebook
+from ..model import faults
+from ..rules import jobs
+from ..rules.rule import Rule
+from .model import FORMAT, Coverage, Finding, Report, RuleResult, Status, Verdict
+
+UNCHECKED: Final = {
+    "witness": (),
+    "probe": (
+        "Effects were listed afterwards, by a probe. Provider faults, and success that is claimed"
+        " before its commit, were not tested.",
+    ),
+    "replies": (
+        "Only the API's own replies were seen. Whether effects happened, or happened twice,"
+        " was not tested.",
+    ),
+}
+
+
+def conclude(history: History, extra_rules: Sequence[Rule] = ()) -> Report:
+    opened, terms = history.opened, history.terms
+    if terms.contract not in CONTRACTS:
+        raise SetupError(f"{history.path} uses a contract that this release does not have.")
+    rules = (*CONTRACTS[terms.contract].rules, *extra_rules)
+    book = Casebook(terms, rules)
+    statuses: dict[str, Counter[str]] = defaultdict(Counter)
+    requests, watched, overshoot = 0, 0.0, Decimal(0)
+    for story in history.stories():
+        book.add(story)
+        requests += len(story.calls)
+        watched = max(watched, story.events[-1].at - story.began.at)
+        overshoot = max(overshoot, jobs.overshoot(story)) if terms.allowance else overshoot
+        for call in story.calls:
+            if call.reply and call.reply.status and call.reading.checked:
+                statuses[call.sent.operation][str(call.reply.status)] += 1
+    findings = tuple(_finding(history, book, case, n) for n, case in enumerate(book.findings(), 1))
+    results = tuple(_result(history, book, rule, findings) for rule in rules)
+    expired = [w for w in terms.waivers if w.expires < opened.started.date()]
+    failed = expired or any(f.severity == "error" and not f.waiver for f in findings)
+    # A failing target is expected to leave rules unexercised, and needs no list of them.
+    doubts = tuple(_doubts(history, book, () if failed else results))
+    verdict: Verdict = "fail" if failed else "inconclusive" if doubts else "pass"
+    return Report(
+        format=FORMAT,
+        verdict=verdict,
+        seed=opened.seed,
+        truth=terms.truth,
+        injector=opened.injector,
+        contract=terms.contract,
+        version=opened.version,
+        started=opened.started,
+        seconds=round(history.seconds, 2),
+        target=opened.target,
+        subjects=opened.subjects,
+        partial=opened.partial,
+        shard=opened.shard,
+        plans=len(history.plans),
+        requests=requests,
+        events=history.events,
+        watched=round(watched, 2),
+        faults={
+            name: book.fired[name] for name in faults.ALL if name in {*terms.faults, *book.fired}
+        },
+        reasons=(*(f"The waiver of {w.rule} expired on {w.expires}." for w in expired), *doubts),
+        notes=(*UNCHECKED[terms.truth], *_notes(history, book, findings, overshoot)),
+        rules=results,
+        findings=findings,
+        coverage=tuple(
+            Coverage(
+                operation=name, documented=documented, seen=dict(sorted(statuses[name].items()))
+            )
+            for name, documented in history.documented.items()
+        ),
+    )
+
+
+def _finding(history: History, book: Casebook, case: Case, number: int) -> Finding:
+    best, (reproduced, replays) = case.best, case.reproduced
+    waiver = book.waiver_of(best)
+    return Finding(
+        rule=best.rule.id,
+        severity=best.rule.severity,
+        operation=best.operation,
+        faults=tuple(name for name in faults.ALL if name in best.faults),
+        steps=len(best.spec.steps),
+        replay=f"findings/{number}.json",
+        message=best.message,
+        hint=best.rule.hint,
+        reproduced=reproduced,
+        replays=replays,
+        plan=best.plan,
+        event=best.event,
+        note=best.note,
+        first_plan=case.first.plan,
+        cause=best.cause,
+        waiver=waiver if waiver and waiver.expires >= history.opened.started.date() else None,
+    )
+
+
+def _result(
+    history: History, book: Casebook, rule: Rule, findings: Sequence[Finding]
+) -> RuleResult:
+    own = [finding for finding in findings if finding.rule == rule.id]
+    exercised, to_test = book.exercised[rule.id], why_not_applicable(rule, history.terms)
+    if history.opened.replay:
+        to_test = to_test or "run the whole target, not one plan"
+    status: Status
+    if any(not finding.waiver for finding in own):
+        status = "failed" if rule.severity == "error" else "warned"
+    elif own:
+        status = "waived"
+    elif exercised:
+        status = "passed"
+    else:
+        status = "not-applicable" if to_test else "not-exercised"
+    return RuleResult(
+        id=rule.id,
+        status=status,
+        exercised=max(exercised, len(own)),
+        severity=rule.severity,
+        broken_when=rule.broken_when,
+        to_test=to_test if status == "not-applicable" else None,
+        under_fault={f: n for (name, f), n in sorted(book.under_fault.items()) if name == rule.id},
+    )
+
+
+def _doubts(history: History, book: Casebook, results: Sequence[RuleResult]) -> Iterator[str]:
+    terms = history.terms
+    yield from history.doubts
+    if not history.closed and not history.doubts:
+        yield "The run was cut off before its end."
+    yield from list(book.unsure)[:10]
+    if terms.truth == "replies" and not terms.can("trusted-replies"):
+        yield (
+            "Nothing shows what really happened. Add a [witness.effect] or a [probe],"
+            ' or accept that with truth = "replies".'
+        )
+    for case in book.unexamined():
+        if not case.confirmed:
+            yield f"A breach of {case.first.rule.id} was seen, and not confirmed alone in time."
+    for result in results:
+        if result.status == "not-exercised" and result.severity == "error":
+            yield f"The rule {result.id} was never exercised."
+        elif result.id in terms.required_rules and not result.exercised:
+            yield f"The rule {result.id} is required, and was not exercised."
+    for fault in terms.required_faults:
+        if not book.fired[fault] and not history.opened.replay:
+            yield f"The fault {fault} is required, and never fired."
+
+
+def _notes(
+    history: History, book: Casebook, findings: Sequence[Finding], overshoot: Decimal
+) -> Iterator[str]:
+    terms = history.terms
+    for rule, count in Counter(case.first.rule.id for case in book.dismissed()).items():
+        if all(finding.rule != rule for finding in findings):
+            yield f"{count} apparent {rule} under load did not recur with the plan running alone."
+    for waiver in terms.waivers:
+        current = waiver.expires >= history.opened.started.date()
+        if current and all(finding.waiver != waiver for finding in findings):
+            yield f"The waiver of {waiver.rule} is unused. Remove it."
+    if terms.can("witness") and not terms.can("errors-commit"):
+        yield "The target file says that the provider never commits on a 5xx, so that was not tried."
+    if terms.allowance:
+        yield f"Overspending by up to {terms.money.show(terms.allowance)} is allowed by the target file."
+        yield f"The largest overshoot was {terms.money.show(overshoot)}."

@@ -1,0 +1,97 @@
+"""A report as lines of text, each with a style that a terminal may show."""
+
+import shlex
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Final
+
+from ..history.story import Story
+from ..printable import printable
+from .model import Finding, Report
+from .timeline import Row, timeline
+
+Line = tuple[str, str]  # text, style
+
+WIDTH: Final = 100
+MARKS: Final = {
+    "passed": ("✓", "green"),
+    "failed": ("✗", "red"),
+    "warned": ("!", "yellow"),
+    "waived": ("~", "yellow"),
+    "not-exercised": ("?", "yellow"),
+    "not-applicable": ("–", "dim"),
+}
+VERDICT_STYLES: Final = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
+
+
+def replay_command(finding: Finding, folder: Path, target: Path | None) -> str:
+    words = ["chargeproof", "replay", str(folder / finding.replay)]
+    if target and target != Path("chargeproof.toml"):
+        words += ["--target", str(target)]
+    return shlex.join(words)
+
+
+def row_lines(rows: list[Row], note: str = "") -> Iterator[Line]:
+    for row in rows:
+        text = f"{row.number or '':>3}  {row.who:<8} {row.text}"
+        if row.offending:
+            yield f"{text:<59} ← {note or 'here'}", "bold red"
+        else:
+            yield text, "yellow" if row.lane == "fault" else ""
+
+
+def finding_lines(finding: Finding, story: Story, command: str) -> Iterator[Line]:
+    status = "waived" if finding.waiver else "failed" if finding.severity == "error" else "warned"
+    mark, colour = MARKS[status]
+    where = "" if finding.operation == "act" else f" ({finding.operation})"
+    headline = printable(f"{mark} {finding.rule}{where}   {finding.message}")
+    yield f"{headline:<58}  needs: {', '.join(finding.faults) or 'no fault'}", f"bold {colour}"
+    yield "", ""
+    yield from row_lines(timeline(story, finding.event), finding.note)
+    yield "", ""
+    if finding.waiver:
+        yield from wrapped(
+            f"Waived until {finding.waiver.expires}: {finding.waiver.reason}", "yellow"
+        )
+    yield from wrapped(finding.hint, "")
+    rate = (
+        f"Reproduced {finding.reproduced} of {finding.replays}" if finding.replays else "Seen once"
+    )
+    yield f"  {rate}:  {command}", "dim"
+    yield "", ""
+
+
+def summary_lines(report: Report) -> Iterator[Line]:
+    width = max(len(rule.id) for rule in report.rules)
+    for rule in report.rules:
+        mark, style = MARKS[rule.status]
+        detail = f"untested: {rule.to_test}" if rule.to_test else f"exercised {rule.exercised}×"
+        status = "" if rule.status in ("passed", "not-applicable") else f"{rule.status}, "
+        yield f"  {mark} {rule.id:<{width}}  {status}{detail}", style
+    yield "", ""
+    if unfired := [name for name, count in report.faults.items() if not count]:
+        yield from wrapped(f"Faults that never fired: {', '.join(unfired)}.", "dim")
+    if report.partial:
+        yield from wrapped(f"This run was partial: {'; '.join(report.partial)}.", "yellow")
+    for note in report.notes:
+        yield from wrapped(note, "dim")
+    for reason in report.reasons:
+        yield from wrapped(reason, "yellow")
+    count = len(report.findings)
+    found = f"{count} finding{'' if count == 1 else 's'}"
+    yield (
+        (
+            f"{report.verdict.upper()}  {found}; {report.plans} plans and {report.requests} requests"
+            f" in {report.seconds:.1f} s; truth: {report.truth}; seed {report.seed}"
+        ),
+        VERDICT_STYLES[report.verdict],
+    )
+
+
+def wrapped(text: str, style: str) -> Iterator[Line]:
+    for paragraph in printable(text).split("\n"):
+        for line in textwrap.wrap(
+            paragraph, WIDTH - 2, break_long_words=False, break_on_hyphens=False
+        ) or [""]:
+            yield f"  {line}", style

@@ -1,0 +1,169 @@
+"""Rules on who may do what, and on requests that must be turned away."""
+
+from ..history.story import SUCCESS, Call, Story, Subject
+from ..model import faults
+from .matching import key_sharers, proven_effects
+from .rule import KEPT, Breach, Verdict, Verdicts, after_patience, rule
+
+# Shorter ids may be counters that each tenant has for itself.
+UNIQUE_ID_LENGTH = 8
+
+
+@rule(
+    "cross-caller",
+    broken_when="one tenant gets, spends or blocks what is another's",
+    hint="Scope every key, token, job and account to the authenticated tenant.",
+    needs="stranger|intruder",
+    echoes="invented-success unstable-replay false-refusal changed-content wrong-amount"
+    " lost-result stuck-key overspend leaked-hold double-charge quote-effect double-effect",
+)
+def cross_caller(story: Story) -> Verdicts:
+    for call in story.calls:
+        if call.sent.by == "intruder" and call.answered:
+            message = f"`{call.sent.operation}` serves one tenant what is another's"
+            yield Breach(message, call.last, "not theirs", call) if _served(story, call) else KEPT
+    for subject in story.subjects:
+        for other in key_sharers(story, subject):
+            if (subject.acts[0].sent.by == "stranger") != (other.acts[0].sent.by == "stranger"):
+                yield from _beside(story, subject, other)
+
+
+def _served(story: Story, call: Call) -> bool:
+    reading = call.reading
+    if call.sent.kind == "act":
+        return call.outcome in SUCCESS or _caused_effect(story, call)
+    if call.sent.kind == "balance":
+        return any((reading.approved, reading.available, reading.spent, reading.held))
+    describes_job = reading.mapped and call.outcome not in ("refused", "failed", "unknown")
+    own_id = call.outcome != "refused" and reading.id
+    return bool(describes_job or own_id or reading.evidence or reading.artifact)
+
+
+def _caused_effect(story: Story, call: Call) -> bool:
+    rightful = [c for c in story.of_kind("act") if c.ordinary and c.sent.ref == call.sent.ref]
+    return any(
+        call.start < visit.start and not any(each.start < visit.start for each in rightful)
+        for visit in story.effects(call.sent.ref)
+    )
+
+
+def _beside(story: Story, subject: Subject, other: Subject) -> Verdicts:
+    """Two tenants chose the same key. Neither may notice the other."""
+    last = subject.acts[-1]
+    for call in subject.acts:
+        if _got_theirs(story, subject, other, call):
+            yield Breach("one tenant is given another's result", call.last, "not theirs", call)
+            return
+    if any(call.outcome in SUCCESS for call in subject.acts):
+        yield KEPT
+    elif story.faults <= faults.RACES and _should_be_admitted(story, subject):
+        breach = Breach("one tenant's key blocks another's", last.last, "blocked", last)
+        yield after_patience(story, breach, subject.acts[0].sent)
+
+
+def _should_be_admitted(story: Story, subject: Subject) -> bool:
+    sent = subject.acts[0].sent
+    if any(call.reading.throttled or call.outcome == "held" for call in subject.acts):
+        return False
+    if sent.amount is None or sent.account not in story.accounts:
+        return True
+    # On a ledger there is another reason to refuse, unless it is the first job and it fits.
+    first = next(call for call in story.of_kind("act") if call.sent.account == sent.account)
+    hold = sent.amount * story.terms.hold_factor
+    return first is subject.acts[0] and hold < story.accounts[sent.account].amount
+
+
+def _got_theirs(story: Story, subject: Subject, other: Subject, call: Call) -> bool:
+    if other not in subject.sharers:
+        theirs = {c.sent.ref for c in other.acts}
+        theirs |= {visit.commit.effect for visit in other.visits if visit.commit}
+        if theirs.intersection(call.reading.mentions):
+            return True
+    earlier = [c for c in other.acts if c.outcome in SUCCESS and c.end < call.end]
+    if call.outcome not in SUCCESS or not earlier:
+        return False
+    mine = _name_of_result(call)
+    if len(mine) >= UNIQUE_ID_LENGTH and any(_name_of_result(c) == mine for c in earlier):
+        return True
+    if any(proven_effects(subject, call) & proven_effects(other, c) for c in earlier):
+        return True
+    both_done = call.outcome == "committed" and any(c.outcome == "committed" for c in earlier)
+    commits = {*subject.commits, *other.commits}
+    return both_done and story.terms.truth == "witness" and len(commits) == 1
+
+
+def _name_of_result(call: Call) -> str:
+    """An id that the caller chose itself proves nothing."""
+    name = call.reading.evidence or call.reading.job or call.reading.id or ""
+    request = call.sent.request
+    return "" if request and (name in request.body or name == call.sent.key) else name
+
+
+@rule(
+    "unauthorized",
+    broken_when="a caller with no credentials, or without the role, does what needs them",
+    hint="Check the credential and its role before anything else.",
+    needs="credentials sweep",
+    echoes="wrong-amount overspend double-charge leaked-hold",
+)
+def unauthorized(story: Story) -> Verdicts:
+    for call in story.calls:
+        if call.sent.by in ("anonymous", "unprivileged") and call.answered:
+            message = f"an {call.sent.by} caller's {call.sent.operation} was carried out"
+            yield _turned_away(story, call, message)
+
+
+@rule(
+    "invalid-accepted",
+    broken_when="a request that must be refused is admitted, or a refused one still causes an"
+    " effect or moves money",
+    hint="Validate the whole request before claiming, reserving or dispatching anything.",
+    needs="invalid|fuzz",
+    echoes="wrong-amount overspend double-charge leaked-hold lax-validation schema-violation",
+)
+def invalid_accepted(story: Story) -> Verdicts:
+    for call in story.calls:
+        if call.sent.invalid and not call.sent.fuzzed and call.answered:
+            message = f"an invalid {call.sent.operation} ({call.sent.invalid}) was admitted"
+            yield _turned_away(story, call, message)
+        elif call.sent.fuzzed and call.outcome == "refused" and story.terms.can("truth"):
+            commits = [visit.commit for visit in story.effects(call.sent.ref) if visit.commit]
+            message = "a request was refused, and still charged"
+            yield Breach(message, commits[0], "charged", call) if commits else KEPT
+
+
+def _turned_away(story: Story, call: Call, message: str) -> Verdict:
+    if call.outcome in (*SUCCESS, "held") or _caused_effect(story, call):
+        return Breach(message, call.last, "must be refused", call)
+    return KEPT
+
+
+@rule(
+    "lax-validation",
+    broken_when="a request that the OpenAPI document forbids is accepted, and causes an effect",
+    hint="Refuse such requests, or loosen the document to match the server.",
+    severity="warning",
+    needs="fuzz truth",
+)
+def lax_validation(story: Story) -> Verdicts:
+    for call in story.calls:
+        if call.sent.fuzzed and call.sent.invalid and call.answered:
+            commits = [visit.commit for visit in story.effects(call.sent.ref) if visit.commit]
+            message = f"an invalid request was carried out: {call.sent.invalid}"
+            yield Breach(message, commits[0], "charged", call) if commits else KEPT
+
+
+@rule(
+    "leaked-text",
+    broken_when="a reply repeats the text of a provider's error",
+    hint="Answer with a stable code of your own, and keep the provider's text in your logs.",
+    needs="witness",
+    needs_fault={"provider-decline", "provider-error"},
+)
+def leaked_text(story: Story) -> Verdicts:
+    errors = [v.end for v in story.visits if v.answer and v.answer.answer != "ok"]
+    for call in story.calls:
+        if call.reading.leaks:
+            yield Breach("the provider's error text reaches the caller", call.last, "leak", call)
+        elif errors and call.answered and call.end > errors[0]:
+            yield KEPT

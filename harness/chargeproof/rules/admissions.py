@@ -1,0 +1,158 @@
+"""Holding what a gateway admitted and refused against the room that it had."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+
+from ..history.story import NEVER, SUCCESS, Call, Story, per_story
+from ..model.admission import Move, explains_refusal
+from ..model.money import ZERO
+from .jobs import Job, all_jobs, approved, fundings, jobs_of, margin
+from .rule import KEPT, Breach, Verdict, Verdicts, Waiting
+
+
+@dataclass(frozen=True)
+class Decision:
+    rule: str
+    verdict: Verdict
+
+
+def decided(story: Story, rule_id: str) -> Verdicts:
+    return (each.verdict for each in _decisions(story) if each.rule == rule_id)
+
+
+@per_story
+def _decisions(story: Story) -> list[Decision]:
+    decisions: list[Decision] = []
+    for job in all_jobs(story):
+        if job.source != "wallet" or job.account not in story.accounts:
+            continue
+        others = [other for other in jobs_of(story, job.account) if other is not job]
+        if job.subject.visits:
+            decisions += _admission(story, job, others)
+        for call in _refusals(job):
+            decisions += _refusal(story, job, others, call)
+    return decisions
+
+
+def _admission(story: Story, job: Job, others: list[Job]) -> list[Decision]:
+    """Admitting as late, and releasing as early, as the history allows leaves the most room."""
+    terms, visit = story.terms, job.subject.visits[0]
+    at = job.dispatched if terms.reserves else job.subject.visits[-1].end
+    limit = approved(story, job.account, at, at)[1]
+    own = job.least_hold if terms.reserves else job.billed
+    total = own + sum(other.least(at, at) for other in others)
+    over = total - limit - terms.allowance - margin(story, job.account)
+    if over <= 0:
+        settled = any(other.must_settle < job.asked for other in others)
+        needed_release = own + sum(other.least_hold for other in others if other.billed) > limit
+        kept = ["false-refusal", *(["leaked-hold"] if settled and needed_release else [])]
+        return [Decision(rule, KEPT) for rule in kept]
+    show, call = terms.money.show, job.subject.acts[0]
+    doubtful = sum((other.least(at, at) for other in others if other.in_doubt(at, at)), ZERO)
+    if terms.reserves and doubtful >= over:
+        message = f"{show(doubtful)} whose fate is unknown was spent again"
+        return [Decision("early-release", Breach(message, visit.arrived, "does not fit", call))]
+    message = f"{show(total)} spent or held of {show(limit)}: {show(total - limit)} over"
+    return [Decision("overspend", Breach(message, visit.arrived, "does not fit", call))]
+
+
+def _refusals(job: Job) -> list[Call]:
+    """Those that rest on room alone: a first request, or the resume of a held job."""
+    subject = job.subject
+    if any(call.sent.change not in (None, "alias") for call in subject.acts):
+        return []
+    first = subject.acts[0]
+    resumes = subject.of_kind("resume") if first.outcome == "held" else []
+    return [
+        call
+        for call in (first, *([] if subject.of_kind("cancel") else resumes))
+        if call.outcome in ("refused", "held") and not call.reading.throttled
+        if job.dispatched > call.end
+        if not any(
+            c.start < call.end and c.outcome not in ("refused", "held") for c in subject.acts
+        )
+    ]
+
+
+def _refusal(story: Story, job: Job, others: list[Job], call: Call) -> list[Decision]:
+    if _explained(story, job, others, call, call.start):
+        return _rightly_refused(story, job, others, call)
+    leaked = story.terms.reserves and _explained(story, job, others, call, call.start, settle=False)
+    rule = "leaked-hold" if leaked else "false-refusal"
+    if not _explained(
+        story, job, others, call, story.seq_before(call.sent, story.terms.settle_within)
+    ):
+        needed = story.terms.money.show(job.hold)
+        message = f"{needed} is refused, though " + ("it was released" if leaked else "it fits")
+        return [Decision(rule, Breach(message, call.last, "refused", call))]
+    later = [c for c in story.of_kind("act", "resume") if c.start > call.start and c.ordinary]
+    if any(each.sent.account == job.account for each in later):
+        return []
+    # A refusal may be stored under its key, so only a new intent can show that the lag passed.
+    return [Decision(rule, Waiting(call, "afresh" if call.sent.kind == "act" else "again"))]
+
+
+def _rightly_refused(story: Story, job: Job, others: list[Job], call: Call) -> list[Decision]:
+    exposures = {other: other.least(call.start, call.end) for other in others}
+    free = approved(story, job.account, call.start, call.end)[1] - sum(exposures.values())
+    if job.hold <= free:
+        return []
+    doubtful = sum(
+        held for other, held in exposures.items() if other.in_doubt(call.start, call.end)
+    )
+    kept = ["overspend", *(["early-release"] if job.hold <= free + doubtful else [])]
+    return [Decision(rule, KEPT) for rule in kept]
+
+
+def _explained(
+    story: Story, job: Job, others: list[Job], call: Call, start: int, settle: bool = True
+) -> bool:
+    """Whether the refusal has a reason, if nothing from `start` on need have taken effect."""
+    terms = story.terms
+    if story.last_disruption() >= start or not job.hold:
+        return True
+    admitted = [
+        other
+        for other in all_jobs(story)
+        if other is not job and other.asked < call.end
+        if not other.turned_away(call.start, call.end)
+    ]
+    if terms.locks_account and any(o in others and o.must_settle >= start for o in admitted):
+        return True
+    if terms.slots and sum(not _left_slot(other, start) for other in admitted) >= terms.slots:
+        return True
+    moves = _approvals(story, job.account, start)
+    for other in admitted:
+        if other in others and other.source in ("wallet", None):
+            moves += _moves(other, start)[: 2 if settle else 1]
+    return explains_refusal(moves, job.hold + margin(story, job.account), call.start, call.end)
+
+
+def _left_slot(job: Job, start: int) -> bool:
+    ends = ("committed", "failed", "held")
+    return any(call.outcome in ends and call.end < start for call in job.subject.views)
+
+
+def _approvals(story: Story, account: str, start: int) -> list[Move]:
+    opening = story.accounts[account]
+    totals: list[tuple[Decimal, int, int]] = [(opening.amount - opening.doubt, 0, opening.seq)]
+    totals += [
+        (call.sent.amount or ZERO, call.start, call.end if call.outcome in SUCCESS else NEVER)
+        for call in fundings(story, account)
+        if call.start > opening.seq and call.outcome != "refused"
+    ]
+    return [_lagging(Move("approve", "", *total), start) for total in totals]
+
+
+def _moves(job: Job, start: int) -> list[Move]:
+    name, never_sent = job.subject.name, job.dispatched == NEVER
+    return [
+        Move("reserve", name, job.most(0, NEVER - 1), job.asked, job.dispatched, never_sent),
+        _lagging(Move("settle", name, job.charges[1], job.may_settle, job.must_settle), start),
+    ]
+
+
+def _lagging(move: Move, start: int) -> Move:
+    if move.end < start:
+        return move
+    return Move(move.kind, move.job, move.amount, move.start, NEVER, optional=True)

@@ -1,0 +1,179 @@
+"""Holding each balance that the target reports against the model's bounds."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+
+from ..history.events import Reading
+from ..history.story import Call, Story, per_story
+from ..model import faults
+from ..model.money import ZERO
+from .jobs import Job, approved, jobs_of, margin
+from .rule import KEPT, Breach, Check, Verdicts, Waiting
+
+
+@dataclass(frozen=True)
+class Discrepancy:
+    rule: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Statement:
+    """One reading of the books. `prompt` allows for no lag, and `lagged` for all of it."""
+
+    call: Call
+    prompt: Discrepancy | None
+    lagged: Discrepancy | None
+    latest: bool
+
+
+Compare = Callable[[Story, Call, int], Discrepancy | None]
+
+
+def read_books(story: Story, compare: Compare) -> list[Statement]:
+    """Up to the first that is certainly wrong: later ones would only repeat it."""
+    reads = [c for c in story.of_kind("balance") if c.ordinary and c.outcome == "committed"]
+    statements = []
+    for call in reads:
+        if (
+            call.sent.account not in story.accounts
+            or call.start < story.accounts[call.sent.account].seq
+        ):
+            continue
+        prompt = compare(story, call, call.start)
+        start = story.seq_before(call.sent, story.terms.settle_within)
+        latest = all(c.start <= call.start for c in reads if _same_books(c, call))
+        statements.append(Statement(call, prompt, prompt and compare(story, call, start), latest))
+        if statements[-1].lagged:
+            break
+    return statements
+
+
+def _same_books(one: Call, other: Call) -> bool:
+    return (one.sent.account, one.sent.change) == (other.sent.account, other.sent.change)
+
+
+def judged(statements: list[Statement], rule_id: str, triggers: Callable[[Call], bool]) -> Verdicts:
+    for statement in statements:
+        call = statement.call
+        if statement.lagged and statement.lagged.rule == rule_id:
+            yield Breach(statement.lagged.message, call.last, "the books", call)
+        elif statement.prompt and not statement.lagged:
+            if statement.prompt.rule == rule_id and statement.latest:
+                yield Waiting(call)
+        elif not statement.prompt and triggers(call):
+            yield KEPT
+
+
+@per_story
+def ledger_statements(story: Story) -> list[Statement]:
+    # What an unusual request costs, once admitted, is not known to the model.
+    if any(c.sent.kind == "act" and not c.ordinary and c.outcome != "refused" for c in story.calls):
+        return []
+    return read_books(story, _compare)
+
+
+def by_the_books(rule_id: str, trigger: Callable[[Job, Call], bool]) -> Check:
+    """The rule's share of the discrepancies. A right balance exercises it if a job triggers it."""
+
+    def check(story: Story) -> Verdicts:
+        return judged(
+            ledger_statements(story),
+            rule_id,
+            lambda call: any(trigger(job, call) for job in jobs_of(story, call.sent.account)),
+        )
+
+    return check
+
+
+def _compare(story: Story, call: Call, start: int) -> Discrepancy | None:
+    account, reading, show = call.sent.account, call.reading, story.terms.money.show
+    opening = story.accounts[account]
+    if opening.seq >= start:
+        return None
+    jobs, slack = jobs_of(story, account), margin(story, account)
+    totals = approved(story, account, start, call.end)
+    least = sum((job.least_shown(start, call.end) for job in jobs), ZERO)
+    most = sum((job.most(start, call.end) for job in jobs), ZERO)
+    if reading.approved is not None and not opening.baseline:
+        if not totals[0] - slack <= reading.approved <= totals[1] + slack:
+            message = f"the books approve {show(reading.approved)}, not {show(totals[1])}"
+            return _blamed(story, call, "wrong-amount", message)
+        totals = (reading.approved, reading.approved)
+    spent = None
+    if reading.spent is not None:
+        spent = reading.spent - _base(opening.baseline).get("spent", ZERO)
+        if spent > most + slack:
+            message = f"the books show {show(spent)} spent, and at most {show(most)} is due"
+            return _blamed(story, call, _why_over(jobs, spent - most, slack, True), message)
+    for low, high in _used(reading, opening.baseline, spent, totals):
+        if low > most + slack:
+            message = f"the books hold or charge {show(low)}, and at most {show(most)} is due"
+            return _blamed(story, call, _why_over(jobs, low - most, slack, False), message)
+        if high < least - slack or (least and not high):
+            message = f"the books hold or charge {show(high)}, and at least {show(least)} is due"
+            return _blamed(story, call, _why_under(story, jobs, call, start, least - high), message)
+    return None
+
+
+def _base(baseline: Reading | None) -> dict[str, Decimal]:
+    values = {name: getattr(baseline, name, None) for name in ("spent", "held", "available")}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _used(
+    reading: Reading,
+    baseline: Reading | None,
+    spent: Decimal | None,
+    totals: tuple[Decimal, Decimal],
+) -> Iterator[tuple[Decimal, Decimal]]:
+    """Spent plus held, as a range, by each way that the reply gives of working it out."""
+    base = _base(baseline)
+    if spent is not None:
+        used = spent + (reading.held or ZERO) - base.get("held", ZERO)
+        yield used, used
+    if reading.available is not None:
+        least, most = (base["available"],) * 2 if "available" in base else totals
+        yield least - reading.available, most - reading.available
+
+
+def _blamed(story: Story, call: Call, rule: str, message: str) -> Discrepancy:
+    """A request that should have changed nothing is the likelier cause."""
+    for other in story.calls:
+        if other.start < call.start and (other.sent.invalid or other.sent.fuzzed):
+            return Discrepancy("invalid-accepted", f"after a refused request, {message}")
+    aliases = [c for c in story.of_kind("alias") if c.ordinary and c.outcome == "committed"]
+    if call.sent.change == "alias" and len({c.sent.account for c in aliases}) > 1:
+        return Discrepancy("moved-alias", "an alias now names another account")
+    return Discrepancy(rule, message)
+
+
+def _why_over(jobs: list[Job], excess: Decimal, slack: Decimal, as_spent: bool) -> str:
+    def is_multiple_of(amount: Decimal) -> bool:
+        return amount > 0 and excess >= amount - slack and (excess + slack) % amount <= 2 * slack
+
+    unreleased = [job.hold - job.charges[1] for job in jobs if job.subject.visits]
+    if not as_spent and any(abs(excess - each) <= slack for each in (*unreleased, sum(unreleased))):
+        return "leaked-hold"
+    for job in jobs:
+        repeated = len(job.subject.of_kind("act", "recover", "resume")) > 1 or bool(job.story.fired)
+        if is_multiple_of(job.charges[1]) and (as_spent or not is_multiple_of(job.hold)):
+            return "double-charge" if repeated or excess <= job.charges[1] else "wrong-amount"
+        if is_multiple_of(job.hold):
+            return "double-charge" if len(job.subject.acts) > 1 else "leaked-hold"
+    return "wrong-amount"
+
+
+def _why_under(story: Story, jobs: list[Job], call: Call, start: int, shortfall: Decimal) -> str:
+    open_jobs = [job for job in jobs if job.dispatched < start and job.may_settle > call.end]
+    if story.terms.reserves and open_jobs:
+        waiting = story.faults <= faults.RACES and not any(
+            job.in_doubt(start, call.end) for job in open_jobs
+        )
+        return "unreserved-dispatch" if waiting else "early-release"
+    slack = margin(story, call.sent.account)
+    shown = [job.least_shown(start, call.end) for job in jobs]
+    whole = [*shown, sum(shown), *(job.billed for job in jobs)]
+    missing = any(each and abs(shortfall - each) <= slack for each in whole)
+    return "unbilled-effect" if missing or open_jobs else "wrong-amount"

@@ -1,0 +1,47 @@
+"""Matching the provider's commits to the calls that caused them, and to the evidence shown."""
+
+from ..history.story import SUCCESS, Call, Story, Subject, Visit
+
+
+def cause_of(subject: Subject, visit: Visit) -> Call | None:
+    """The act whose content the visit carries, or None if acts of other content may have."""
+    arrived = visit.arrived
+    earlier = [c for c in subject.acts if c.sent.ref == arrived.ref and c.start < visit.start]
+    alike = [call for call in earlier if call.sent.amount == arrived.amount] or earlier
+    live = [c for c in alike if c.end > visit.start or c.outcome == "accepted"] or alike
+    return live[-1] if len({call.content for call in live}) == 1 else None
+
+
+def held_content(subject: Subject) -> Call | None:
+    """An act that has the content which the key is known to hold."""
+    causes = (cause_of(subject, visit) for visit in subject.commits if not subject.sharers)
+    successes = (call for call in subject.acts if call.outcome in SUCCESS)
+    return next(causes, None) or next(successes, None)
+
+
+def latest_of_each_content(subject: Subject) -> list[Call]:
+    return list({call.content: call for call in subject.acts}.values())
+
+
+def proven_effects(subject: Subject, call: Call) -> frozenset[str]:
+    """The provider's ids for this intent that the reply gives as its evidence."""
+    evidence = call.reading.evidence or ""
+    return frozenset(
+        v.commit.effect for v in subject.visits if v.commit and v.commit.effect in evidence
+    )
+
+
+def key_sharers(story: Story, subject: Subject) -> list[Subject]:
+    """Other intents sent under one of this one's keys."""
+    keys = {call.sent.key for call in subject.acts}
+    return [
+        other
+        for other in story.subjects
+        if other is not subject and any(call.sent.key in keys for call in other.acts)
+    ]
+
+
+def is_doubtful(visit: Visit) -> bool:
+    """Whether the target was left not knowing what the provider did."""
+    answer = visit.answer
+    return answer is None or not answer.heard or answer.answer in ("error", "dropped")

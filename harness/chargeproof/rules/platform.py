@@ -1,0 +1,153 @@
+"""The rules of a platform, which takes a buyer's payment and calls a publisher."""
+
+from collections.abc import Callable
+from decimal import Decimal
+
+from ..history.story import NEVER, SUCCESS, Call, Story, Subject, per_story
+from ..model.money import ZERO
+from . import deferred, effects, ledger
+from .books import Discrepancy, Statement, judged, read_books
+from .quotes import quotes
+from .rule import KEPT, Breach, Check, Verdicts, after_patience, rule
+
+
+@rule(
+    "unpaid-action",
+    broken_when="the publisher's live action is called before the payment is confirmed",
+    hint="Call the live action only for a requirement whose payment is confirmed.",
+    needs="witness pay sweep",
+    echoes="wrong-amount double-charge",
+)
+def unpaid_action(story: Story) -> Verdicts:
+    for subject in story.subjects if story.terms.can("pay") else ():
+        payments = [call for each in (subject, *subject.sharers) for call in each.of_kind("pay")]
+        paid = min((call.start for call in payments), default=NEVER)
+        if early := [visit for visit in subject.visits if visit.start < paid]:
+            message = "the publisher was called before any payment"
+            yield Breach(message, early[0].arrived, "unpaid", subject.acts[0])
+        elif any(call.end < paid for call in subject.acts):
+            yield KEPT
+
+
+@rule(
+    "wrong-token",
+    broken_when="the live action carries another token than the publisher quoted",
+    hint="Store the quote's token with the requirement, and send that one on every attempt.",
+    needs="witness quoted-token",
+)
+def wrong_token(story: Story) -> Verdicts:
+    for subject in story.subjects if story.terms.can("quoted-token") else ():
+        for visit in subject.visits:
+            issued = [
+                token
+                for quote in story.visits
+                if quote.arrived.kind == "quote" and quote.arrived.ref == visit.arrived.ref
+                for token in (quote.answer.shown if quote.answer else ())
+            ]
+            if any(token in (visit.arrived.token or "") for token in issued):
+                yield KEPT
+            elif issued:
+                message = "the live action does not carry the quoted token"
+                yield Breach(message, visit.arrived, "another token", subject.acts[0])
+
+
+def _validly_accepted(subject: Subject) -> bool:
+    return any(v.answer and v.answer.heard and v.answer.note for v in subject.commits)
+
+
+@rule(
+    "unsettled-acceptance",
+    broken_when="a publisher's valid acceptance is not recorded as deferred, or is not charged",
+    hint="`accepted: true`, a job id and a queued status are a deferred result. Settle on it.",
+    liveness=True,
+    needs="witness other-success sweep",
+    echoes="false-refusal unbilled-effect",
+)
+def unsettled_acceptance(story: Story) -> Verdicts:
+    for subject in story.subjects:
+        if not _validly_accepted(subject) or story.fired:
+            continue
+        last = subject.acts[-1]
+        if any(call.outcome in SUCCESS for call in subject.views):
+            yield KEPT
+        else:
+            breach = Breach("a valid acceptance is not settled", last.last, "", last)
+            yield after_patience(story, breach, subject.acts[0].sent)
+    yield from judged(_statements(story), "unsettled-acceptance", lambda _: False)
+
+
+def _invented_deferral(story: Story) -> Verdicts:
+    for subject in story.subjects:
+        for call in subject.views:
+            accepted = any(visit.committed_at < call.end for visit in subject.visits)
+            if call.outcome == "accepted" and call.reading.mapped and not accepted:
+                message = "deferred, and the publisher had accepted nothing"
+                yield Breach(message, call.last, "invented", call)
+
+
+def _price(story: Story, subject: Subject) -> Decimal:
+    quoted = (call.reading.price for call in subject.of_kind("quote"))
+    return story.terms.price or next((price for price in quoted if price), ZERO)
+
+
+def _compare(story: Story, call: Call, start: int) -> Discrepancy | None:
+    opening, show = story.accounts[call.sent.account], story.terms.money.show
+    if call.reading.spent is None:
+        return None
+    spent = call.reading.spent - ((opening.baseline and opening.baseline.spent) or ZERO)
+    subjects = [s for s in story.subjects if s.calls[0].sent.account == call.sent.account]
+    paid = [s for s in subjects if any(c.start < call.end for c in s.of_kind("pay", "act"))]
+    served = [s for s in paid if any(c.outcome in SUCCESS and c.end < start for c in s.acts)]
+    least = sum((_price(story, subject) for subject in served), ZERO)
+    most = sum((_price(story, subject) for subject in paid), ZERO)
+    if least <= spent <= most:
+        return None
+    message = f"the buyer is charged {show(spent)}, not {show(most if spent > most else least)}"
+    if any(_price(story, s) and spent % _price(story, s) for s in paid):
+        blamed = "wrong-amount"
+    elif spent > most:
+        blamed = "double-charge"
+    else:
+        blamed = (
+            "unsettled-acceptance" if any(map(_validly_accepted, served)) else "unbilled-effect"
+        )
+    if spent > most and any(poll.start < call.end for poll in story.of_kind("poll")):
+        blamed = "paid-poll"
+    return Discrepancy(blamed, message)
+
+
+@per_story
+def _statements(story: Story) -> list[Statement]:
+    unusual = any(call.unusual for call in story.calls)
+    return [] if unusual else read_books(story, _compare)
+
+
+def _by_the_charges(rule_id: str, trigger: Callable[[Subject], bool]) -> Check:
+    def check(story: Story) -> Verdicts:
+        served = [s for s in story.subjects if any(c.outcome in SUCCESS for c in s.acts)]
+        return judged(_statements(story), rule_id, lambda _: any(map(trigger, served)))
+
+    return check
+
+
+def _priced_by_the_plan(story: Story) -> Verdicts:
+    price, show = story.terms.price, story.terms.money.show
+    for call in quotes(story) if price else ():
+        if price and call.reading.price is not None and call.reading.price != price:
+            message = f"priced at {show(call.reading.price)}, and the plan says {show(price)}"
+            yield Breach(message, call.last, "not the plan's price", call)
+        elif call.reading.price is not None:
+            yield KEPT
+
+
+invented_success = effects.invented_success.also(_invented_deferral)
+double_charge = ledger.double_charge.using(
+    _by_the_charges("double-charge", lambda subject: len(subject.acts) > 1)
+)
+unbilled_effect = ledger.unbilled_effect.using(_by_the_charges("unbilled-effect", lambda _: True))
+wrong_amount = effects.wrong_amount.using(
+    _priced_by_the_plan, _by_the_charges("wrong-amount", lambda _: True)
+).needing("balance")
+paid_poll = deferred.paid_poll.using(
+    _by_the_charges("paid-poll", lambda subject: bool(subject.of_kind("poll")))
+).needing("balance", "poll", "other-success", "sweep")

@@ -1,0 +1,149 @@
+"""Rules on what a caller is told when it asks, and asks again."""
+
+from ..history.events import Event
+from ..history.story import SUCCESS, Call, Story, Subject
+from ..model import faults
+from .matching import held_content, key_sharers, latest_of_each_content, proven_effects
+from .rule import KEPT, Breach, Verdicts, after_patience, rule
+
+
+@rule(
+    "lost-result",
+    broken_when="a retry, with faults healed, does not return a result that the target has"
+    " shown before or, under prepay, could look up",
+    hint="Store the result with the key before you reply, and return it to every retry.",
+    liveness=True,
+    needs="keyed",
+    echoes="stuck-key false-refusal lost-work",
+)
+def lost_result(story: Story) -> Verdicts:
+    for subject in story.subjects:
+        since, held = _result_known_since(story, subject), held_content(subject)
+        if since is None:
+            continue
+        latest = {
+            call.sent.kind: call
+            for call in subject.of_kind("act", "get", "lookup", "poll")
+            if call.start > since.seq and call.reached
+            if call.sent.kind != "act" or held is None or call.content == held.content
+        }
+        for call in latest.values():
+            if _returns_result(story, subject, call):
+                yield KEPT
+                continue
+            # After a crash or a cut, a key may be locked for its lease with the result safe.
+            signs = (call.outcome == "in-progress", story.last_disruption(), not _shown(subject))
+            locked = sum(map(bool, signs)) >= 2
+            breach = Breach("a retry does not return the result", call.last, "no result", call)
+            yield after_patience(story, breach, since, lease=locked)
+
+
+def _shown(subject: Subject) -> list[Call]:
+    return [call for call in subject.views if call.outcome == "committed"]
+
+
+def _result_known_since(story: Story, subject: Subject) -> Event | None:
+    if shown := _shown(subject):
+        return shown[0].last
+    if not story.terms.must_look_up or subject.sharers or "provider-lookup" in story.faults:
+        return None
+    deferred = any(call.outcome == "accepted" for call in subject.acts)
+    return None if deferred else next((visit.commit for visit in subject.commits), None)
+
+
+def _returns_result(story: Story, subject: Subject, call: Call) -> bool:
+    if call.outcome == "accepted":
+        return call.sent.kind == "act"  # the first envelope, replayed
+    owed = story.terms.can("quote", "evidence") or any(c.reading.evidence for c in _shown(subject))
+    return call.outcome == "committed" and bool(call.reading.evidence or not owed)
+
+
+@rule(
+    "unstable-replay",
+    broken_when="a retry returns another id or amount",
+    hint="Replay the stored result. Do not build a new id, or work the amount out again.",
+    needs="keyed result",
+    echoes="wrong-amount receipt-mismatch",
+)
+def unstable_replay(story: Story) -> Verdicts:
+    for subject in story.subjects:
+        first: dict[tuple[object, ...], object] = {}
+        for call in subject.views:
+            if call.outcome in ("failed", "refused") and not subject.commits:
+                first.clear()  # what never ran may be tried afresh
+            for name, value in _stable_values(story, subject, call):
+                if (key := (name, call.content)) not in first:
+                    first[key] = value
+                elif first[key] == value:
+                    yield KEPT
+                else:
+                    yield Breach(f"a retry returns another {name}", call.last, "changed", call)
+
+
+def _stable_values(story: Story, subject: Subject, call: Call) -> list[tuple[str, object]]:
+    reading = call.reading
+    values: list[tuple[str, object]] = []
+    ran_or_waits = all(visit.commit for visit in subject.visits)
+    if call.outcome in ("accepted", "held") and call.sent.kind == "act" and ran_or_waits:
+        values += [("job", reading.job or reading.id)]
+    if call.outcome == "committed":
+        # A link may be signed anew each time; the provider's id in it may not change.
+        values += [
+            ("id", reading.id),
+            ("evidence", proven_effects(subject, call) or reading.evidence),
+        ]
+        free_replay = story.terms.can("quote") and not reading.amount
+        if call.sent.kind == "act" and not free_replay:
+            values += [("amount", reading.amount)]
+    return [(name, value) for name, value in values if value is not None]
+
+
+@rule(
+    "false-refusal",
+    broken_when="valid work that fits is refused with no fault in play",
+    hint="A new key with valid content is new work. Refuse it only for a reason that the"
+    " caller can see.",
+    liveness=True,
+    explains="leaked-hold",
+)
+def false_refusal(story: Story) -> Verdicts:
+    for subject in story.subjects if not story.fired else ():
+        calls = subject.of_kind("act") or subject.of_kind("quote")
+        if not calls or any(call.sent.change for call in calls) or key_sharers(story, subject):
+            continue
+        if any(call.outcome in SUCCESS for call in calls):
+            yield KEPT
+        elif calls[-1].outcome not in ("draft", "half-accepted") and not any(
+            call.reading.throttled or call.reading.unreadable for call in calls
+        ):
+            breach = Breach("valid work is turned down", calls[-1].last, "", calls[-1])
+            yield after_patience(story, breach, calls[0].sent)
+
+
+@rule(
+    "stuck-key",
+    broken_when="a key is still in progress after `lease`",
+    hint="When a claim's owner is gone, find out what the provider did and settle the key. If"
+    " your lease is longer than the target file's `lease`, raise that.",
+    severity="warning",
+    needs="keyed",
+    needs_fault=faults.ALL,
+)
+def stuck_key(story: Story) -> Verdicts:
+    troubled = bool(story.faults - faults.RACES)
+    for subject in story.subjects if story.fired else ():
+        if len(subject.acts) < 2 or (key_sharers(story, subject) and not troubled):
+            continue
+        latest = latest_of_each_content(subject)
+        if held := held_content(subject):
+            latest = [call for call in latest if call.content == held.content]
+        if any(_is_settled(call) for call in latest):
+            yield KEPT
+        elif any(call.outcome == "in-progress" for call in subject.acts) and not _shown(subject):
+            last = max(latest, key=lambda call: call.start)
+            breach = Breach("the key is still in progress after its lease", last.last, "", last)
+            yield after_patience(story, breach, subject.acts[0].sent, lease=True)
+
+
+def _is_settled(call: Call) -> bool:
+    return call.answered and call.outcome != "in-progress" and not call.reading.throttled

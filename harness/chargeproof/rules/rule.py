@@ -1,0 +1,106 @@
+"""What a rule is, and what it can say about a story."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Final, Literal
+
+from ..history.events import Event
+from ..history.story import Call, Story
+
+
+@dataclass(frozen=True, slots=True)
+class Kept:
+    """The rule's trigger was observed, and the target behaved."""
+
+
+@dataclass(frozen=True, slots=True)
+class Breach:
+    message: str
+    event: Event  # the offending one
+    note: str = ""  # shown beside that event
+    call: Call | None = None  # the call that it concerns, if any one does
+    cause: str = ""  # tells apart breaches of one rule that need separate fixes
+    waited: bool = False  # it rests on something not having happened in time
+
+
+@dataclass(frozen=True, slots=True)
+class Waiting:
+    """It looks wrong, but the target's state may lag. The runner should ask again."""
+
+    call: Call
+    ask: Literal["again", "afresh", "probe"] = "again"
+    long: bool = False  # for as long as a lease
+
+
+@dataclass(frozen=True, slots=True)
+class Unsure:
+    """No verdict is possible until the target file says more."""
+
+    message: str
+
+
+KEPT: Final = Kept()
+Verdict = Kept | Breach | Waiting | Unsure
+Verdicts = Iterator[Verdict]
+Check = Callable[[Story], Iterable[Verdict]]
+
+
+@dataclass(frozen=True)
+class Rule:
+    id: str
+    checks: tuple[Check, ...]
+    broken_when: str
+    hint: str
+    severity: Literal["error", "warning"] = "error"
+    liveness: bool = False  # load could fake a breach, so it is confirmed alone
+    needs: tuple[str, ...] = ()  # abilities; "a|b" asks for either
+    needs_fault: frozenset[str] = frozenset()  # any one of these
+    echoes: frozenset[str] = frozenset()  # rules that the same cause also breaks
+    explains: frozenset[str] = frozenset()  # rules whose findings it accounts for, across plans
+
+    def also(self, *checks: Check) -> "Rule":
+        return replace(self, checks=(*self.checks, *checks))
+
+    def using(self, *checks: Check) -> "Rule":
+        return replace(self, checks=checks)
+
+    def needing(self, *needs: str) -> "Rule":
+        return replace(self, needs=needs)
+
+
+def rule(
+    id: str,
+    *,
+    broken_when: str,
+    hint: str,
+    severity: Literal["error", "warning"] = "error",
+    liveness: bool = False,
+    needs: str = "",
+    needs_fault: Iterable[str] = (),
+    echoes: str = "",
+    explains: str = "",
+) -> Callable[[Check], Rule]:
+    """Make a rule of a function that yields KEPT or a Breach for each trigger that it sees."""
+    return lambda check: Rule(
+        id,
+        (check,),
+        broken_when,
+        hint,
+        severity,
+        liveness,
+        tuple(needs.split()),
+        frozenset(needs_fault),
+        frozenset(echoes.split()),
+        frozenset(explains.split()),
+    )
+
+
+def after_patience(story: Story, breach: Breach, since: Event, lease: bool = False) -> Verdict:
+    """The breach, if its call was answered once all lag had passed. Until then, ask again."""
+    assert breach.call
+    terms, call = story.terms, breach.call
+    due = story.calm_since(since) + terms.settle_within + (terms.lease if lease else 0)
+    definite = call.answered and not call.reading.throttled
+    if definite and call.sent.at >= due:
+        return replace(breach, waited=True)
+    return Waiting(call, long=lease)

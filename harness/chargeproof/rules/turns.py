@@ -1,0 +1,91 @@
+"""The rules of a wallet's turns: the account lock, the global slots and the funding sources."""
+
+from ..history.events import Event, Funded
+from ..history.story import SUCCESS, Story
+from .jobs import ANY_AMOUNT, Job, all_jobs, jobs_of
+from .rule import KEPT, Breach, Verdicts, after_patience, rule
+
+
+@rule(
+    "concurrent-turn",
+    broken_when="an account starts a turn while another is active or unresolved",
+    hint="Take the account's lock with the hold, and keep it until the turn is reconciled.",
+    needs="witness lock",
+    needs_fault={"overlap", "provider-reply-lost"},
+)
+def concurrent_turn(story: Story) -> Verdicts:
+    for job in all_jobs(story) if story.terms.locks_account else ():
+        first = job.subject.acts[0]
+        others = [other for other in jobs_of(story, job.account) if other is not job]
+        if any(other.dispatched < job.dispatched < other.may_settle for other in others):
+            arrived = job.subject.visits[0].arrived
+            yield Breach("two turns at once on one account", arrived, "the second", first)
+        elif any(o.dispatched < first.start and first.end < o.may_settle for o in others):
+            yield KEPT
+
+
+@rule(
+    "slot-overrun",
+    broken_when="more turns are live at the provider than the global limit allows",
+    hint="Count live turns and take the slot in one atomic step.",
+    needs="witness slots sweep",
+    needs_fault={"overlap"},
+)
+def slot_overrun(story: Story) -> Verdicts:
+    slots = story.terms.slots or 0
+    for job in all_jobs(story) if slots else ():
+        first = job.subject.acts[0]
+        if job.subject.visits and _live(story, job, job.subject.visits[0].arrived) >= slots:
+            message = f"{slots + 1} turns live at once, with {slots} slots"
+            yield Breach(message, job.subject.visits[0].arrived, "one too many", first)
+        elif first.answered and _live(story, job, first.sent) >= slots:
+            yield KEPT
+
+
+def _live(story: Story, besides: Job, at: Event) -> int:
+    """Other turns that certainly still waited for the provider: their replies were heard."""
+    return sum(
+        any(
+            visit.start < at.seq < visit.end and bool(visit.answer and visit.answer.heard)
+            for visit in job.subject.visits
+        )
+        for job in all_jobs(story)
+        if job is not besides
+    )
+
+
+@rule(
+    "wrong-funding",
+    broken_when="a turn is paid from another source than the funding order gives",
+    hint="`auto` draws on the owner, then the starter allowance, then the wallet. `starter` and"
+    " `wallet` never fall back.",
+    needs="funding sweep",
+    echoes="wrong-amount unbilled-effect overspend leaked-hold double-charge",
+)
+def wrong_funding(story: Story) -> Verdicts:
+    for job in all_jobs(story):
+        # After a first turn, what is left in each source is the gateway's to say.
+        if job.account in story.accounts and jobs_of(story, job.account)[0] is job:
+            yield from _funded_rightly(story, job, story.accounts[job.account])
+
+
+def _funded_rightly(story: Story, job: Job, opening: Funded) -> Verdicts:
+    first = job.subject.acts[0]
+    pots = {"owner": opening.owner, "starter": opening.starter, "wallet": opening.amount}
+    order = [first.sent.funding] if first.sent.funding in pots else list(pots)
+    due = next((name for name in order if pots[name] >= max(job.hold, ANY_AMOUNT)), None)
+    paid = next((c for c in job.subject.views if c.reading.funding), None)
+    if paid and paid.reading.funding != (due or order[0]) and first.outcome in SUCCESS:
+        message = f"paid by {paid.reading.funding}, " + (f"not by {due}" if due else "unasked")
+        yield Breach(message, paid.last, "the wrong source", paid)
+    elif paid and first.sent.funding != "wallet":
+        yield KEPT
+    reads = [c for c in story.of_kind("balance") if c.ordinary and c.start > job.must_settle]
+    if not due or not reads or len(all_jobs(story)) > 1:
+        return
+    read = reads[-1]
+    for name, left in (("owner", read.reading.owner), ("starter", read.reading.starter)):
+        least, most = (job.billed, job.hold) if name == due else (0, 0)
+        if left is not None and not least <= pots[name] - left <= most:
+            message = f"the {name} funds moved by {story.terms.money.show(pots[name] - left)}"
+            yield after_patience(story, Breach(message, read.last, "", read), reads[0].sent)

@@ -1,0 +1,1 @@
+"""The runner: it carries plans out against a live target, and records what happens."""

@@ -1,0 +1,58 @@
+"""The identities that one plan works with, and one call made from them."""
+
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any
+from uuid import uuid4
+
+from ..model.plan import Intent, Step
+from ..witness.record import Marker, new_marker
+from .pool import Pooled
+
+
+def new_uuid() -> str:
+    return str(uuid4())
+
+
+@dataclass(eq=False)
+class OpenAccount:
+    name: str
+    tenant: str
+    scale: Decimal  # from a plan's nominal amounts to this account's
+    values: dict[str, Any]
+    pooled: Pooled | None = None
+
+
+@dataclass(eq=False)
+class Thread:
+    """One intent of one tenant, and the results that have been bound for it."""
+
+    subject: str
+    intent: Intent
+    account: OpenAccount
+    amount: Decimal
+    cost: Decimal
+    key: str = field(default_factory=new_uuid)
+    ref: str = field(default_factory=new_marker)
+    uuid: str = field(default_factory=new_uuid)
+    other_key: str = field(default_factory=new_uuid)
+    other_ref: str = field(default_factory=new_marker)
+    bound: dict[str, Any] = field(default_factory=dict)
+    other_token: Any = None
+    done: set[str] = field(default_factory=set)  # prerequisites that have been sent
+
+
+@dataclass(frozen=True, eq=False)
+class Attempt:
+    """All that a call needs. To retry is to send the same attempt again."""
+
+    step: Step
+    operation: str
+    thread: Thread
+    part: str  # the caller who sends it
+    marker: Marker
+    key: str
+    amount: Decimal | None
+    currency: str | None
+    values: dict[str, Any]  # placeholders that differ from the thread's
+    own_account: OpenAccount  # the sender's, for credentials that an account minted

@@ -1,0 +1,139 @@
+"""The audit of one plan: with every fault healed, retry what is open and read the books."""
+
+import asyncio
+from contextlib import suppress
+from decimal import Decimal
+
+from ..history.story import SUCCESS, Call, Subject
+from ..model.plan import Step
+from ..rules import jobs
+from ..rules.matching import held_content, latest_of_each_content
+from ..targetfile.template import Unbound
+from .attempt import OpenAccount, Thread
+from .follow import Follower
+
+
+class Audit:
+    def __init__(self, follower: Follower) -> None:
+        self.follower, self.actor, self.story = follower, follower.actor, follower.story
+        self.terms = follower.terms
+        self._subjects = {subject.name for subject in self.story.subjects}
+
+    async def carry_out(self) -> bool:
+        """Whether every question that the rules had was answered."""
+        self.follower.calling.auditing = True
+        await self._provider_idle()
+        heal = self.follower.session.contract.heal
+        for step in (
+            ("balance",) if self.story.began.purpose == "fuzz" and "balance" in heal else heal
+        ):
+            with suppress(Unbound):
+                await getattr(self, f"_{step}")()
+        await self.follower.probe()
+        settled = await self.follower.settle()
+        await self._provider_idle()
+        return settled
+
+    async def _retry(self) -> None:
+        if not self._ledger:
+            await self.follower.send_late_webhooks()
+        for subject in self._planned() if self.terms.can("keyed") else ():
+            held = held_content(subject)
+            for call in [held] if held else latest_of_each_content(subject) or _lost(subject):
+                if call.sent.change != "unpaid" and not self._just_replayed(subject, call):
+                    await self._until_stable(call)
+
+    async def _until_stable(self, call: Call) -> None:
+        """An error that is replayed twice is settled. A cut link may cost a stale connection."""
+        for _ in range(3 if self.story.last_disruption() else 2):
+            retried = await self.follower.again(call)
+            if retried.outcome in SUCCESS or (retried.reading.mapped and self._ledger):
+                return
+
+    def _just_replayed(self, subject: Subject, call: Call) -> bool:
+        """Whether the plan itself ended with a plain retry that returned the result."""
+        if len(subject.acts) < 2:
+            return False
+        last, before = subject.acts[-1], subject.acts[:-1]
+        calm = max((event.seq for event in self.story.fired), default=0)
+        after_all = all(each.end < last.start for each in before) and calm < last.start
+        return after_all and last.content == call.content and last.outcome == "committed"
+
+    async def _recover(self) -> None:
+        await self.follower.finalise_bills()
+        for subject in self._planned() if self.terms.can("recover") else ():
+            if subject.visits and not any(call.outcome == "committed" for call in subject.views):
+                with suppress(Unbound):
+                    attempt = await self.actor.attempt(
+                        self._by("recover", subject), self._thread(subject)
+                    )
+                    await self.follower.prepared(attempt)
+                    await self.follower.send(attempt)
+        await self.follower.send_late_webhooks()
+
+    async def _balance(self) -> None:
+        for account in self._accounts() if self.terms.can("balance") else ():
+            await self.actor.call("balance", self._any_thread(account))
+        await self.follower.settle(only={"balance"})
+
+    async def _overdraw(self) -> None:
+        """Ask for a little more than can be left. Only a hold that was freed lets it in."""
+        for account in self._accounts() if self.terms.reserves else ():
+            await self._spend(
+                account, jobs.room(self.story, account.name)[1] + self.terms.allowance, 1
+            )
+
+    async def _remainder(self) -> None:
+        """Ask for all that must be left. Only a hold that leaked keeps it out."""
+        for account in self._accounts():
+            now = self.story.events[-1].seq
+            open_jobs = (
+                job for job in jobs.jobs_of(self.story, account.name) if job.must_settle > now
+            )
+            if not (
+                self.terms.locks_account
+                and any(not j.turned_away(now + 1, now + 1) for j in open_jobs)
+            ):
+                await self._spend(account, jobs.room(self.story, account.name)[0], 0)
+
+    async def _spend(self, account: OpenAccount, room: Decimal, units_more: int) -> None:
+        if any(job.source != "wallet" for job in jobs.jobs_of(self.story, account.name)):
+            return
+        thread = self._any_thread(account)
+        money = self.actor.money(thread.intent)
+        amount = money.round_down(room / (self.terms.hold_factor or 1)) + units_more * money.unit()
+        if 0 < amount <= (self.terms.max_ceiling or amount):
+            by = Step(by="stranger" if account.tenant == "stranger" else "owner")
+            await self.follower.send(await self.actor.attempt(by, self.actor.twin(thread, amount)))
+
+    async def _provider_idle(self) -> None:
+        while any(marker.open_visits for marker in self.actor.markers.values()):
+            await asyncio.sleep(0.005)
+
+    @property
+    def _ledger(self) -> bool:
+        return self.follower.session.contract.ledger
+
+    def _planned(self) -> list[Subject]:
+        return [subject for subject in self.story.subjects if subject.name in self._subjects]
+
+    def _accounts(self) -> list[OpenAccount]:
+        used = {thread.account for thread in self.actor.threads.values()}
+        return [
+            a for a in self.actor.accounts.values() if a in used and a.name in self.story.accounts
+        ]
+
+    def _any_thread(self, account: OpenAccount) -> Thread:
+        return next(thread for thread in self.actor.threads.values() if thread.account is account)
+
+    def _thread(self, subject: Subject) -> Thread:
+        return self.actor.threads[subject.name]
+
+    def _by(self, kind: str, subject: Subject) -> Step:
+        stranger = self._thread(subject).account.tenant == "stranger"
+        return Step(do=kind, by="stranger" if stranger else "owner")
+
+
+def _lost(subject: Subject) -> list[Call]:
+    """An act that never arrived is sent again too."""
+    return subject.of_kind("act")[:1]

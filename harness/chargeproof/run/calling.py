@@ -1,0 +1,270 @@
+"""Making one call: building its request, sending it, and recording what came back."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Final
+
+from ..errors import RunStopped
+from ..history.events import Problem, Reading, Replied, Sent
+from ..history.log import PlanLog
+from ..history.story import JOB_KINDS, Call, Story
+from ..model import faults
+from ..model.plan import Patch
+from ..rules.matching import held_content
+from ..targetfile import patching
+from ..targetfile.expression import Message
+from ..targetfile.placeholders import REPLY_READS, TEXT_READS
+from ..targetfile.requests import Operation
+from ..targetfile.template import fill
+from ..transport import bodies
+from ..transport.client import Response
+from ..transport.outgoing import Filled, Outgoing, filled
+from ..witness.routes import PRIVATE_TEXT
+from .attempt import Attempt
+from .reading import Found, reading_of
+from .session import Session
+
+MAX_SILENT_CALLS: Final = 30
+BINDS: Final = frozenset({"id", "token", "job", "account", "artifact"})
+
+Carrier = Callable[[Outgoing], Awaitable[Response]]
+
+
+@dataclass(frozen=True)
+class Result:
+    call: Call
+    found: dict[str, Any]  # what later requests may use
+
+
+class Calling:
+    def __init__(self, session: Session, log: PlanLog, story: Story) -> None:
+        self.session, self.log, self.story = session, log, story
+        self.step: int | None = None
+        self.auditing = False
+        self.attempts: dict[Call, Attempt] = {}
+        self.names_read: set[tuple[str, str]] = set()
+        self._rewritten: dict[bytes, Filled] = {}
+
+    async def values(self, attempt: Attempt) -> dict[str, Any]:
+        """A caller with a role acts for the tenant, so the tenant's own values fill its request."""
+        session, thread, intent = self.session, attempt.thread, attempt.thread.intent
+        table = session.file.operations[attempt.operation].money or session.file.money
+        money, account = table.money(), thread.account
+        acting_for = attempt.part if attempt.part in session.callers.parts else account.tenant
+        values = await session.callers.values(account.tenant)
+        if acting_for != account.tenant:
+            values |= await session.callers.values(acting_for)
+        amount = attempt.amount
+        return values | {
+            **account.values,
+            "key": attempt.key,
+            "ref": attempt.marker.ref,
+            "intent": thread.uuid,
+            "amount": None if amount is None else money.write(amount, attempt.currency),
+            "currency": attempt.currency or money.currency,
+            "stream": intent.stream or None,
+            "funding": None if intent.funding == "default" else intent.funding,
+            **thread.bound,
+            **attempt.values,
+        }
+
+    async def prepare(self, attempt: Attempt) -> tuple[Outgoing, dict[str, Any]]:
+        """Raises Unbound if the request names a result that the plan does not have."""
+        session, step = self.session, attempt.step
+        operation, values = session.file.operations[attempt.operation], await self.values(attempt)
+        invalid = operation.invalid.get(step.invalid or "")
+        request = filled(operation, values, invalid.request if invalid else None)
+        if invalid:
+            request = patching.apply(
+                Patch(set=fill(invalid.set, values), remove=(*invalid.remove,)), request
+            )
+        if step.patch:
+            request = patching.apply(step.patch, request)
+        base = session.deployment.urls[step.replica]
+        own = values | attempt.own_account.values
+        request = session.callers.with_credentials(request, attempt.part, own, base)
+        if operation.rewrite:
+            # Kept, so that a retry has the same bytes even if the command signs with a nonce.
+            if (given := bodies.to_json(request)) not in self._rewritten:
+                command = fill(operation.rewrite, values)
+                rewritten = await session.rewriter.rewrite(
+                    command, operation.rewrite_stays, request
+                )
+                self._rewritten.setdefault(given, rewritten)
+            request = self._rewritten[given]
+        outgoing = session.callers.outgoing(request, attempt.part, base)
+        await session.client.admit(outgoing, attempt.amount if operation.kind == "act" else None)
+        return outgoing, values
+
+    async def call(self, attempt: Attempt) -> Result:
+        return await self.send(attempt, *await self.prepare(attempt))
+
+    async def send(
+        self,
+        attempt: Attempt,
+        request: Outgoing,
+        values: Mapping[str, Any],
+        carrier: Carrier | None = None,
+        hidden: bool = False,
+    ) -> Result:
+        operation = self.session.file.operations[attempt.operation]
+        call = self.record_send(attempt, request, operation.kind)
+        try:
+            response = await (carrier or self.session.client.send)(request)
+        except asyncio.CancelledError:
+            self.log.record(
+                Replied(call=call.sent.call, error="the caller hung up", reading=Reading())
+            )
+            raise
+        self._watch_for_silence(response, carrier is None)
+        if response.status is None:
+            self.record_reply(call, response, Reading())
+            return Result(call, {})
+        message, found = response.message(), Found()
+        found.take(
+            attempt.operation, operation, message, self.session.file.money, values, attempt.currency
+        )
+        whole = await self._read_further(attempt, operation, values, found)
+        secret = {
+            n: v for n, v in found.raw.items() if n not in REPLY_READS or n in operation.secret
+        }
+        self.session.callers.hide(secret, operation.secret, self.log.secrets)
+        reading = reading_of(attempt.operation, operation, message, found) if whole else Reading()
+        self._complete(call, reading, message, response, found)
+        if response.status == 401 and call.ordinary:
+            reading.throttled = self.session.callers.expire(attempt.part, values)
+        self.record_reply(call, response, reading, hidden, message.text)
+        if reading.throttled and "retry-after" in response.headers and not self._provoked():
+            self.session.client.caps.retry_after(response.headers["retry-after"])
+        self.names_read |= {(attempt.operation, name) for name in found.raw}
+        if (
+            hidden
+            or not call.ordinary
+            or (response.status >= 300 and reading.outcome != "committed")
+        ):
+            return Result(call, {})
+        usable = {n: v for n, v in found.raw.items() if n in BINDS or n not in REPLY_READS}
+        return Result(call, usable)
+
+    def record_send(self, attempt: Attempt, request: Outgoing, kind: str) -> Call:
+        step, thread, session = attempt.step, attempt.thread, self.session
+        line = f"{request.method} {request.url.removeprefix(session.deployment.urls[0])}"
+        about_an_intent = kind not in ("fund", "balance", "alias", "clock")
+        self.log.record(
+            Sent(
+                call=self.log.number(),
+                step=self.step,
+                audit=self.auditing,
+                kind=kind,
+                operation=attempt.operation,
+                subject=thread.subject,
+                by=step.by,
+                account=thread.account.name,
+                key=attempt.key if about_an_intent else "",
+                ref=attempt.marker.ref if about_an_intent else "",
+                amount=attempt.amount,
+                currency=attempt.currency,
+                funding=thread.intent.funding,
+                change=step.change,
+                invalid=step.invalid or (step.patch.invalid if step.patch else None),
+                fuzzed=step.patch is not None,
+                request=self.log.wire(line, request.headers, request.body.decode()),
+            )
+        )
+        self.attempts[call := self.story.calls[-1]] = attempt
+        return call
+
+    def record_reply(
+        self, call: Call, response: Response, reading: Reading, hidden: bool = False, text: str = ""
+    ) -> None:
+        wire = (
+            self.log.wire(str(response.status), response.headers, text) if response.status else None
+        )
+        self.log.record(
+            Replied(
+                call=call.sent.call,
+                status=response.status,
+                error=response.error and self.log.secrets.scrub(response.error),
+                reached=response.reached,
+                hidden=hidden,
+                reading=reading,
+                response=wire,
+            )
+        )
+
+    async def _read_further(
+        self, attempt: Attempt, operation: Operation, values: Mapping[str, Any], found: Found
+    ) -> bool:
+        session, callers = self.session, self.session.callers
+        base = session.deployment.urls[attempt.step.replica]
+        for further in operation.also:
+            request = callers.with_credentials(filled(further, values), attempt.part, values, base)
+            response = await session.client.call(callers.outgoing(request, attempt.part, base))
+            if response.status != 200:
+                return False
+            money = operation.money or session.file.money
+            found.take(attempt.operation, further, response.message(), money, values, None)
+        return True
+
+    def _complete(
+        self, call: Call, reading: Reading, message: Message, response: Response, found: Found
+    ) -> None:
+        """Add what needs more than the reply: the plan's marks, documents, and secrets."""
+        story, scrub, text = self.story, self.log.secrets.scrub, message.text
+        marks = {each.sent.ref for each in story.calls if each.sent.ref}
+        marks |= {visit.commit.effect for visit in story.visits if visit.commit}
+        reading.mentions = tuple(sorted(mark for mark in marks if mark in text))
+        reading.leaks = PRIVATE_TEXT in text
+        if link := reading.artifact:
+            self.log.secrets.add(signature_of(link))
+        for name in TEXT_READS & found.typed.keys():
+            setattr(reading, name, getattr(reading, name) and scrub(getattr(reading, name)))
+        reading.unreadable = tuple(map(scrub, reading.unreadable))
+        documents = self.session.documents
+        rerouted = call.sent.invalid and not call.sent.fuzzed
+        checks = [None if rerouted else documents.problems(call.sent.operation, response)]
+        if "output" in found.raw and reading.outcome == "committed" and call.sent.kind in JOB_KINDS:
+            checks.append(documents.output_problems(found.raw["output"]))
+        reading.checked = any(check is not None for check in checks)
+        reading.problems = tuple(
+            Problem(rule=problem.rule, message=scrub(problem.message), place=problem.place)
+            for check in checks
+            for problem in check or ()
+        )
+        if (response.status or 0) >= 300 and not reading.mapped and self._is_replay(call, reading):
+            reading.outcome, reading.throttled = "committed", False
+
+    def _is_replay(self, call: Call, reading: Reading) -> bool:
+        """A non-2xx that carries the real evidence, for identical content."""
+        if call.sent.kind != "act" or not (reading.evidence or reading.id):
+            return False
+        subject = next((each for each in self.story.subjects if call in each.acts), None)
+        held = subject and held_content(subject)
+        if not subject or (held and held.content != call.content):
+            return False
+        named = reading.evidence or reading.id or ""
+        shown = (c.reading for c in subject.acts if c.outcome == "committed")
+        return any(v.commit and v.commit.effect in named for v in subject.visits) or any(
+            (earlier.evidence or earlier.id) == named for earlier in shown
+        )
+
+    def _provoked(self) -> bool:
+        """Whether a request to slow down may only be the echo of a fault."""
+        return bool(self.story.faults & (faults.PROVIDER | faults.DISRUPTIVE))
+
+    def _watch_for_silence(self, response: Response, direct: bool) -> None:
+        session = self.session
+        if response.status is not None:
+            session.silent_calls = 0
+        elif direct and not self.story.fired:
+            session.deployment.check_alive()
+            session.silent_calls += 1
+            if session.silent_calls >= MAX_SILENT_CALLS:
+                raise RunStopped(f"The target has stopped answering: {response.error}.")
+
+
+def signature_of(link: str) -> str:
+    """The longest value in a link's query."""
+    values = (pair.partition("=")[2] for pair in link.partition("?")[2].split("&"))
+    return max(values, key=len)

@@ -1,0 +1,119 @@
+"""Reading a reply in the contract's words."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any
+
+from ..history.events import Outcome, Reading
+from ..history.story import JOB_KINDS
+from ..model.money import NotMoney
+from ..targetfile import expression
+from ..targetfile.expression import Message
+from ..targetfile.placeholders import MONEY_READS, TEXT_READS
+from ..targetfile.requests import Condition, MoneyTable, Operation, Request
+from ..targetfile.template import as_text, fill_text, is_one_of
+from ..transport import bodies
+
+LONGEST_VALUE = 2000
+
+
+@dataclass
+class Found:
+    """The values of one call's `read`s: as the API wrote them, and as the judge needs them."""
+
+    raw: dict[str, Any] = field(default_factory=dict)
+    typed: dict[str, Any] = field(default_factory=dict)
+    unreadable: list[str] = field(default_factory=list)
+
+    def take(
+        self,
+        name: str,
+        request: Request,
+        message: Message,
+        money: MoneyTable,
+        values: Mapping[str, Any],
+        currency: str | None,
+    ) -> None:
+        for what, alternatives in request.read.items():
+            where = [fill_text(each, values, _quoted) for each in alternatives]
+            found = expression.find(where, message)
+            summed = what in MONEY_READS and any("#$" in each for each in where)
+            if found and found[0] != "":
+                self.raw[what] = found[0]
+            elif not (summed and message.status == 200):
+                continue
+            if what in TEXT_READS:
+                text = as_text(found[0])[:LONGEST_VALUE]
+                self.typed[what] = text.lower() if "currency" in what or what == "funding" else text
+            elif what in MONEY_READS:
+                try:
+                    read = (request.money or money).money().read
+                    total = sum((read(value, currency) for value in found), Decimal(0))
+                    self.typed[what] = self.typed.get(what, 0) + total
+                    self.raw.setdefault(what, 0)
+                except NotMoney as error:
+                    self.unreadable.append(
+                        f"`{name}` gave the {what} {bodies.brief(found[0])}, but {error}."
+                        f" Set `format` in [money], or `money` in [operations.{name}]."
+                    )
+
+
+def _quoted(value: str) -> str:
+    return value.replace("\\", "\\\\").replace("'", "\\'").replace('"', '\\"')
+
+
+def reading_of(name: str, operation: Operation, message: Message, found: Found) -> Reading:
+    status = message.status or 0
+    outcome = _mapped(name, operation, message, found)
+    reading = Reading(**found.typed, mapped=outcome is not None)
+    reading.outcome = outcome or _by_status(operation, status, found)
+    reading.throttled = outcome is None and (
+        status == 429 or (status == 503 and "retry-after" in message.header)
+    )
+    if reading.outcome not in ("refused", "in-progress") and status < 400:
+        reading.unreadable = tuple(found.unreadable)
+    return reading
+
+
+def _mapped(name: str, operation: Operation, message: Message, found: Found) -> Outcome | None:
+    for condition in operation.outcomes:
+        if _meets(condition, message, found):
+            return condition.is_
+    if not operation.states or "state" not in found.raw:
+        return None
+    word = as_text(found.raw["state"]).strip().lower()
+    for outcome, words in operation.states.items():
+        if word in map(str.lower, words):
+            return outcome
+    if (message.status or 0) >= 300:
+        return None
+    found.unreadable.append(
+        f"`{name}` gave the state {bodies.brief(found.raw['state'])}, which has no meaning yet."
+        f" Add it to `states` in [operations.{name}]."
+    )
+    return "unknown"
+
+
+def _meets(condition: Condition, message: Message, found: Found) -> bool:
+    def value(where: str) -> Any:
+        return expression.first([where], message) if where[0] == "$" else found.raw.get(where)
+
+    return (
+        (not condition.status or message.status in condition.status)
+        and all(is_one_of(value(where), values) for where, values in condition.when.items())
+        and all(value(where) is not None for where in condition.has)
+    )
+
+
+def _by_status(operation: Operation, status: int, found: Found) -> Outcome:
+    about_a_job = operation.kind in JOB_KINDS
+    if 200 <= status < 300:
+        names = {"id", "evidence"} & operation.read.keys()
+        if about_a_job and status == 202:
+            return "accepted"
+        named = not names or not names.isdisjoint(found.raw)
+        return "committed" if not about_a_job or (named and not operation.states) else "unknown"
+    if status == 409 and about_a_job:
+        return "in-progress"
+    return "refused" if 400 <= status < 500 and status != 408 else "unknown"

@@ -1,0 +1,230 @@
+"""Running many plans at once: side by side where they can be, in waves or alone where not."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from itertools import count
+from typing import Final
+
+from ..history.events import Began, Ended, Purpose
+from ..history.log import PlanLog
+from ..history.secrets import Secrets
+from ..history.story import Story
+from ..model.plan import Plan
+from ..rules.rule import Rule
+from .actor import Actor
+from .audit import Audit
+from .callers import SetupFailed
+from .calling import Calling
+from .performer import Performer
+from .session import Session
+from .wave import Wave
+
+OPENING_LANES: Final = 16
+MAX_FAILED_SETUPS: Final = 10
+
+
+@dataclass(frozen=True)
+class Order:
+    plan: Plan
+    purpose: Purpose
+    origin: int = 0
+    seeking: str = ""
+    alone: bool = False
+
+
+class Scheduler:
+    def __init__(
+        self,
+        session: Session,
+        group: asyncio.TaskGroup,
+        finished: Callable[[Calling], None],
+        worth_waiting: Callable[[Order, list[Rule]], bool],
+    ) -> None:
+        self.session, self._group = session, group
+        self._finished, self._worth_waiting = finished, worth_waiting
+        self._numbers = count(1)
+        self._lanes = float(OPENING_LANES)
+        self._busy = 0
+        self._freed = asyncio.Event()
+        self._quiet = asyncio.Lock()  # held through waves, to keep lingering plans out of them
+        self._polling = 0
+        self._failed_setups = 0
+        self.lingering: set[asyncio.Task[None]] = set()
+
+    @property
+    def serial(self) -> bool:
+        """Plans that cannot be told apart, at the provider or in the books, take turns."""
+        terms, file = self.session.terms, self.session.file
+        unmarked = terms.can("truth") and not terms.can("marker")
+        return unmarked or file.accounts.shared_balance or self.capacity == 1
+
+    @property
+    def capacity(self) -> int:
+        limits = (
+            self.session.terms.slots,
+            self.session.pool.size,
+            self.session.file.target.concurrency,
+        )
+        return min(limit for limit in limits if limit)
+
+    async def run(self, orders: Iterable[Order]) -> list[asyncio.Task[None]]:
+        """Returns when each plan has ended or only waits out a lease. Waves go first, so that
+        those waits overlap the rest."""
+        calm: list[Order] = []
+        waves: dict[object, list[Order]] = {}
+        for order in orders:
+            steps = order.plan.steps
+            shared = tuple(
+                (s.shared_fault, s.link, s.chosen_variant) for s in steps if s.shared_fault
+            )
+            if order.alone or self.serial or any(step.exchange for step in steps):
+                waves[len(waves)] = [order]
+            elif shared:
+                waves.setdefault(shared, []).append(order)
+            else:
+                calm.append(order)
+        tasks = []
+        for kind, members in waves.items():
+            for chunk in self._chunks(members):
+                async with self._undisturbed():
+                    tasks += await self._side_by_side(chunk, isinstance(kind, int), paced=False)
+        return tasks + await self._side_by_side(calm, alone=False, paced=True)
+
+    def _weight(self, order: Order) -> int:
+        """Under a global limit, each account of a plan may have a turn live."""
+        if not (self.session.terms.slots or self.session.pool.size):
+            return 1
+        plan, locks = order.plan, self.session.terms.locks_account
+        strangers = {plan.intent(s.intent).account for s in plan.steps if s.by == "stranger"}
+        wide = len(plan.account_names()) + len(strangers)
+        return min(self.capacity, wide if locks or not self.session.terms.slots else self.capacity)
+
+    def _chunks(self, orders: list[Order]) -> Iterable[list[Order]]:
+        chunk: list[Order] = []
+        for order in orders:
+            if chunk and sum(map(self._weight, (*chunk, order))) > min(self.capacity, self._lanes):
+                yield chunk
+                chunk = []
+            chunk.append(order)
+        yield chunk
+
+    async def _side_by_side(
+        self, orders: list[Order], alone: bool, paced: bool
+    ) -> list[asyncio.Task[None]]:
+        wave, tasks = Wave(self.session, self._group, alone, disruptive=not paced), []
+        for order in orders:
+            weight = self._weight(order)
+            while paced and self._busy and self._busy + weight > min(self.capacity, self._lanes):
+                await self._lane_freed()
+            self._busy += weight
+            wave.join()
+            tasks.append(self._group.create_task(self._carry_out(order, wave, weight)))
+        while self._busy:
+            await self._lane_freed()
+        self.session.record.sole = None if not self.serial else self.session.record.sole
+        return tasks
+
+    async def _lane_freed(self) -> None:
+        self._freed.clear()
+        await self._freed.wait()
+
+    async def _carry_out(self, order: Order, wave: Wave, weight: int) -> None:
+        session, story = self.session, Story(self.session.terms)
+        log = PlanLog(next(self._numbers), session.recorder, story, Secrets(session.secrets))
+        log.record(
+            Began(
+                spec=order.plan, purpose=order.purpose, origin=order.origin, seeking=order.seeking
+            )
+        )
+        session.in_flight.add(log)
+        actor, complete = Actor(Calling(session, log, story), order.plan), False
+        lingering = False
+
+        def free_lane() -> None:
+            nonlocal weight
+            self._busy, weight = self._busy - weight, 0
+            self._freed.set()
+
+        def on_long_wait(rules: list[Rule]) -> bool:
+            nonlocal lingering
+            # With no marker, a late provider call could be put down to the wrong plan.
+            if not lingering and not self.serial and (task := asyncio.current_task()):
+                lingering, follower.between_disruptions = True, self._between_disruptions
+                self.lingering.add(task)
+                task.add_done_callback(self.lingering.discard)
+                free_lane()
+            return self._worth_waiting(order, rules)
+
+        try:
+            try:
+                async with asyncio.TaskGroup() as calls:
+                    performer = Performer(actor, wave, calls)
+                    follower = performer.follower
+                    await performer.perform()
+            finally:
+                wave.done_with_steps()
+            await wave.healed()
+            self._pace(story)
+            follower.on_long_wait = on_long_wait
+            complete = await Audit(follower).carry_out()
+            if not complete and order.origin == 0:
+                session.doubt(_UNSETTLED)
+        except* SetupFailed as failures:
+            self._setup_failed(order, story, failures)
+        finally:
+            log.record(Ended(complete=complete))
+            session.in_flight.discard(log)
+            log.story = None
+            actor.close_accounts()
+            free_lane()
+            self._finished(actor.calling)
+
+    def _setup_failed(self, order: Order, story: Story, failures: BaseException) -> None:
+        while isinstance(failures, BaseExceptionGroup):
+            failures = failures.exceptions[0]
+        if order.purpose == "check":
+            raise failures
+        self._failed_setups += not story.fired
+        if not story.fired and (
+            order.purpose != "explore" or self._failed_setups > MAX_FAILED_SETUPS
+        ):
+            self.session.doubt(f"A plan could not be set up. {failures}")
+
+    def _pace(self, story: Story) -> None:
+        """Widen while the target takes calls up promptly, and narrow when they queue."""
+        first = next((call for call in story.calls if call.sent.kind == "act"), None)
+        if first is None or (story.fired and story.fired[0].seq < first.start):
+            return
+        taken = (
+            e.at
+            for e in story.events
+            if e.seq > first.start
+            and (e is first.reply or e is (story.visits and story.visits[0].arrived))
+        )
+        delay = next(taken, first.sent.at) - first.sent.at
+        slow = delay > self.session.terms.provider_timeout / 3
+        self._lanes = max(4.0, self._lanes * 0.85) if slow else min(self._lanes + 1, 256.0)
+
+    @asynccontextmanager
+    async def _undisturbed(self) -> AsyncIterator[None]:
+        async with self._quiet:
+            while self._polling:
+                await asyncio.sleep(0.005)
+            yield
+
+    @asynccontextmanager
+    async def _between_disruptions(self) -> AsyncIterator[None]:
+        async with self._quiet:
+            self._polling += 1
+        try:
+            yield
+        finally:
+            self._polling -= 1
+
+
+_UNSETTLED: Final = (
+    "A plan was left unsettled: the target gave no definite answer to a retry or a read,"
+    " though no fault was in play."
+)

@@ -1,0 +1,182 @@
+"""Everything that the plans of one run share, opened in order and closed in reverse."""
+
+import asyncio
+import sys
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from msgspec.structs import replace
+
+from ..contracts.binding import PROVIDER_LINK, Binding
+from ..history.events import Doubted, Learnt
+from ..history.log import PlanLog
+from ..history.secrets import Secrets
+from ..history.store import Recorder, learn
+from ..hosts import Hosts
+from ..links.builtin import BuiltIn
+from ..links.protocol import Address, Injector
+from ..model.terms import Terms
+from ..targetfile.template import fill_text
+from ..transport.caps import Caps
+from ..transport.client import Client, parse_url
+from ..witness.intercept import Interceptor
+from ..witness.provider import Provider
+from ..witness.record import Record
+from ..witness.server import Witness
+from .callers import Callers
+from .deployment import Deployment
+from .documents import Documents
+from .network import Network, parse_address
+from .options import Options
+from .pool import Pool
+from .probe import Prober
+from .rewriting import Rewriter
+
+MAX_DOUBTS = 10
+
+
+class Session:
+    deployment: Deployment
+    network: Network
+    callers: Callers
+    provider: Provider
+
+    def __init__(self, binding: Binding, options: Options, recorder: Recorder, secrets: Secrets):
+        self.binding, self.options, self.recorder, self.secrets = (
+            binding,
+            options,
+            recorder,
+            secrets,
+        )
+        self.file, self.contract, self.means = binding.loaded.file, binding.contract, binding.means
+        self.folder = binding.loaded.folder
+        self.values: dict[str, Any] = {**binding.environment, "python": sys.executable}
+        target = self.file.target
+        timeout = target.reply_within or 10 + 4 * target.provider_timeout
+        ca = self.folder / fill_text(target.ca, self.values) if target.ca else None
+        self.client = Client(Hosts(options.allow_hosts), Caps(self.file.limits), timeout, ca)
+        self.record = Record()
+        self.witness: Witness | None = None
+        self.interceptor: Interceptor | None = None
+        self.documents = Documents(binding, self.client.hosts)
+        self.rewriter = Rewriter(self.folder)
+        self.pool = Pool(self.file.accounts.pool, self.terms.budget)
+        self.prober: Prober | None = None
+        self.in_flight: set[PlanLog] = set()
+        self.doubts: list[str] = []
+        self.silent_calls = 0  # in a row, with no fault to blame
+        self.target_log = ""
+        self.stopped: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
+
+    @property
+    def terms(self) -> Terms:
+        return self.means.terms
+
+    def learn(self, gained: set[str], lost: set[str]) -> None:
+        documented = {name: each.statuses for name, each in self.documents.checkers.items()}
+        event = Learnt(gained=frozenset(gained), lost=frozenset(lost), documented=documented)
+        self.recorder.record(event)
+        self.means = replace(self.means, terms=learn(self.terms, event))
+
+    def doubt(self, reason: str) -> None:
+        reason = self.secrets.scrub_everything(reason)
+        if reason not in self.doubts and len(self.doubts) < MAX_DOUBTS:
+            self.doubts.append(reason)
+            self.recorder.record(Doubted(reason=reason))
+
+    def stop(self, error: Exception) -> None:
+        """End the run, from a task that nothing awaits."""
+        if not self.stopped.done():
+            self.stopped.set_result(error)
+
+    @asynccontextmanager
+    async def opened(self) -> AsyncIterator[None]:
+        async with AsyncExitStack() as cleanup:
+            scratch = Path(
+                cleanup.enter_context(
+                    TemporaryDirectory(prefix="chargeproof-", ignore_cleanup_errors=True)
+                )
+            )
+            (scratch / "state").mkdir()
+            self.values["scratch"] = str(scratch / "state")
+            cleanup.push_async_callback(self.client.close)
+            cleanup.push_async_callback(self.rewriter.close)
+            self.deployment = Deployment(
+                self.file.target, self.folder, self.values, self.client, scratch
+            )
+            urls = self.deployment.urls
+            self.callers = Callers(
+                self.file, self.folder, self.values, self.client, self.secrets, urls[0]
+            )
+            self.deployment.certificate = self.callers.certificate("owner")
+            self.provider = Provider(
+                self.file, self.terms, self.record, self.client, self.doubt, self.values, urls
+            )
+            if self.terms.truth == "probe":
+                self.prober = Prober(self.provider, self.callers, self.folder)
+            await self._open_links(cleanup)
+            await self._open_witness(cleanup, scratch)
+            cleanup.push_async_callback(self._close_target)
+            await self.documents.load_while(self.deployment.start(), self.values, urls[0])
+            yield
+
+    async def _open_links(self, cleanup: AsyncExitStack) -> None:
+        injector: Injector = BuiltIn()
+        if self.options.uses_toxiproxy:
+            from ..links.toxiproxy import Toxiproxy
+
+            injector = await Toxiproxy.start(self.options.toxiproxy_url, self.client.hosts)
+        cleanup.push_async_callback(injector.close)
+        self.network = Network(injector, self.client, cleanup)
+        for name, link in self.file.links.items():
+            listen = self._address(link.listen, f"links.{name}.listen")
+            upstream = self._address(link.upstream, f"links.{name}.upstream")
+            address = await self.network.open(name, listen, upstream)
+            self.values[f"links.{name}"] = self._advertised(link.advertise, str(address))
+
+    async def _open_witness(self, cleanup: AsyncExitStack, scratch: Path) -> None:
+        self.values["witness"] = ""
+        if not (table := self.file.witness):
+            return
+        if table.forward:
+            host = parse_url(fill_text(table.forward, self.values)).host
+            self.client.hosts.require(host, "The witness's `forward`")
+        self.witness = Witness(self.provider, self.stop)
+        cleanup.push_async_callback(self.witness.close)
+        listen = self._address(table.listen, "witness.listen")
+        proxied = PROVIDER_LINK in self.means.links and PROVIDER_LINK not in self.file.links
+        address = await self.witness.listen(Address("127.0.0.1", 0) if proxied else listen)
+        if proxied:
+            address = await self.network.open(PROVIDER_LINK, listen, address)
+        self.values["witness"] = self._advertised(table.advertise, f"http://{address}")
+        if table.intercept:
+            ca_file = self.folder / table.ca_file if table.ca_file else scratch / "ca.pem"
+            at = self._address(table.proxy_listen, "witness.proxy-listen")
+            self.interceptor = await Interceptor.open(
+                at, table.intercept, self.witness.protocol, ca_file, self._refused_host
+            )
+            cleanup.push_async_callback(self.interceptor.close)
+            self.deployment.extra_env = self.interceptor.environment(
+                f"http://{self.interceptor.address}"
+            )
+
+    def _refused_host(self, host: str) -> None:
+        self.doubt(
+            f"The target tried to reach {host}, and the witness refused."
+            " If that is its provider, add it to `intercept` in [witness]."
+        )
+
+    async def _close_target(self) -> None:
+        try:
+            await self.deployment.close()
+        finally:
+            self.target_log = self.secrets.scrub_everything(self.deployment.log())
+
+    def _address(self, template: str, setting: str) -> Address:
+        return parse_address(fill_text(template, self.values), setting)
+
+    def _advertised(self, template: str | None, actual: str) -> str:
+        return fill_text(template, self.values).rstrip("/") if template else actual

@@ -1,0 +1,78 @@
+"""Loading a target file, with every mistake named at its place."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Final
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from ..errors import SetupError
+from .presets import expand, spelt_alike
+from .schema import TargetFile
+from .source import Source
+
+MAX_ERRORS: Final = 8
+PLAIN_WORDS: Final = {
+    "missing": "it is missing. Add it",
+    "model_type": "it must be a table",
+    "dict_type": "it must be a table",
+    "list_type": "it must be a list",
+    "string_type": "it must be a string, in quotes",
+}
+
+
+@dataclass(frozen=True)
+class Loaded:
+    file: TargetFile
+    source: Source
+    own: dict[str, Any]  # what the user wrote, without the preset
+
+    @property
+    def folder(self) -> Path:
+        return self.source.path.resolve().parent
+
+    def own_reads(self, *place: str) -> list[str]:
+        """The values that the user asked to read there. A preset's may be absent from a reply."""
+        table = self.own
+        for key in (*place, "read"):
+            table = table.get(key) or {}
+        return [name.strip().lower() for name, given in table.items() if given]
+
+
+def load(path: Path, overrides: Mapping[str, Any] | None = None) -> Loaded:
+    """`overrides` replaces settings of [target]; None takes one out."""
+    if not path.exists():
+        raise SetupError(
+            f"There is no target file {path}. Name one, or draft one with `chargeproof init`."
+        )
+    return parse(Source.read(path, "target file"), overrides)
+
+
+def parse(source: Source, overrides: Mapping[str, Any] | None = None) -> Loaded:
+    own = spelt_alike(source, source.parse())
+    if overrides and isinstance(target := own.get("target", {}), dict):
+        changed = {**target, **overrides}
+        own["target"] = {key: value for key, value in changed.items() if value is not None}
+    try:
+        return Loaded(TargetFile.model_validate(expand(source, own)), source, own)
+    except ValidationError as error:
+        found = error.errors(include_url=False)[:MAX_ERRORS]
+        raise SetupError("\n".join(_describe(source, detail) for detail in found)) from None
+
+
+def _describe(source: Source, detail: ErrorDetails) -> str:
+    place = [
+        part
+        for part in detail["loc"]
+        if isinstance(part, int) or not (part == "routes" or "[" in part or "constrained" in part)
+    ]
+    if detail["type"] == "unknown_key":
+        place.append(detail["ctx"]["key"])
+    message = PLAIN_WORDS.get(detail["type"], detail["msg"].removeprefix("Value error, "))
+    if detail["type"] == "literal_error":
+        message = f"`{detail['input']}` is not known. It must be {detail['ctx']['expected']}"
+        if place[0] == "witness" and place[-1] == "kind":
+            message = 'name the table effect or lookup, or give it kind = "effect" or "stub"'
+    return source.describe(place, message if message.endswith((".", "?")) else f"{message}.")

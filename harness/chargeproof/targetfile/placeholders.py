@@ -1,0 +1,110 @@
+"""Checking, before anything runs, that every placeholder and `read` name means something."""
+
+import os
+from collections.abc import Iterator
+from typing import Any, Final
+
+from ..errors import suggestion
+from .load import Loaded
+from .source import Place
+from .template import names
+
+ANYWHERE: Final = frozenset({"port", "witness", "scratch", "python"})
+IN_REQUESTS: Final = frozenset(
+    {"key", "ref", "intent", "amount", "currency", "stream", "funding"}
+    | {"id", "token", "job", "account", "order", "alias", "starter", "owner", "seconds"}
+)
+IN_REPLIES: Final = frozenset({"id", "ref", "amount", "cost", "final", "continues", "items"})
+
+MONEY_READS: Final = frozenset(
+    {"amount", "ceiling", "hold", "cost", "charge", "price"}
+    | {"approved", "held", "spent", "available", "starter", "owner"}
+)
+TEXT_READS: Final = frozenset(
+    {"id", "evidence", "currency", "funding", "token", "job", "artifact"}
+    | {"priced", "price_currency", "billed"}
+)
+REPLY_READS: Final = MONEY_READS | TEXT_READS | {"state", "account", "output"}
+REQUEST_READS: Final = frozenset({"amount", "currency", "key", "token", "id"})
+
+
+def check(loaded: Loaded) -> dict[str, str]:
+    """Returns the values that the file takes from the environment, by placeholder."""
+    environment: dict[str, str] = {}
+    used: set[str] = set()
+    for place, template, known in _templates(loaded):
+        for name in names(template):
+            used.add(name)
+            if name.startswith(("$", "env.")):
+                environment[name] = _variable(loaded, place, name)
+            elif name not in known:
+                help_ = suggestion(name, known)
+                raise loaded.source.error(place, f"{{{name}}} is not a placeholder here. {help_}")
+    for name, operation in loaded.file.operations.items():
+        for condition in operation.outcomes:
+            for tested in (each for each in (*condition.when, *condition.has) if each[0] != "$"):
+                used.add(tested)
+                if tested not in operation.read:
+                    message = f"`{tested}` is not read. {suggestion(tested, operation.read)}"
+                    raise loaded.source.error(["operations", name, "outcomes"], message)
+    for name, operation in loaded.file.operations.items():
+        for request in (operation, *operation.also):
+            _check_reads(loaded, ["operations", name], request.read, REPLY_READS | used)
+    for name, route in loaded.file.witness.routes.items() if loaded.file.witness else ():
+        _check_reads(loaded, ["witness", name], route.read, REQUEST_READS)
+    if loaded.file.probe:
+        _check_reads(loaded, ["probe"], loaded.file.probe.read, frozenset({"id", "amount"}))
+    return environment
+
+
+def _variable(loaded: Loaded, place: Place, placeholder: str) -> str:
+    variable = placeholder.removeprefix("$").removeprefix("env.")
+    if not (value := os.environ.get(variable, "").strip()):
+        state = "empty" if variable in os.environ else "not set"
+        raise loaded.source.error(
+            place, f"the environment variable {variable} is {state}. Run `export {variable}=...`."
+        )
+    return value
+
+
+def _check_reads(
+    loaded: Loaded, place: Place, reads: dict[str, Any], known: frozenset[str]
+) -> None:
+    for name in reads:
+        if name not in known:
+            message = f"nothing uses a value named `{name}`. {suggestion(name, known)}"
+            raise loaded.source.error([*place, "read", name], message)
+
+
+def _templates(loaded: Loaded) -> Iterator[tuple[Place, Any, frozenset[str]]]:
+    file = loaded.file
+    anywhere = ANYWHERE | {f"links.{name}" for name in file.links}
+    requests = [*file.setup.values(), *file.operations.values()]
+    in_requests = anywhere.union(
+        IN_REQUESTS, *(each.read for each in requests), *(each.values for each in file.callers)
+    )
+
+    def settings(place: Place, table: Any, known: frozenset[str]) -> Iterator[Any]:
+        for key, value in table.model_dump(by_alias=True, exclude_defaults=True).items():
+            if key not in ("routes", "callback"):
+                yield [*place, key], value, known
+
+    yield ["openapi"], file.openapi, anywhere
+    yield from settings(["target"], file.target, anywhere)
+    for name, link in file.links.items():
+        yield from settings(["links", name], link, frozenset())
+    for index, caller in enumerate(file.callers):
+        yield from settings(["callers", index], caller, in_requests)
+    for name, setup in file.setup.items():
+        yield from settings(["setup", name], setup, in_requests)
+    for name, operation in file.operations.items():
+        yield from settings(["operations", name], operation, in_requests)
+    if file.probe:
+        yield from settings(["probe"], file.probe, in_requests)
+    if witness := file.witness:
+        yield from settings(["witness"], witness, frozenset())
+        if witness.callback:
+            yield from settings(["witness", "callback"], witness.callback, anywhere | IN_REPLIES)
+        for name, route in witness.routes.items():
+            known = anywhere | IN_REPLIES | set(names(route.request))
+            yield from settings(["witness", name], route, known)

@@ -1,0 +1,112 @@
+"""Laying a user's file over its preset and ready-made routes, and filling what is implied."""
+
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, Final
+
+from ..errors import suggestion
+from .fields import setting_name
+from .source import Source
+from .template import names
+from .witness import Witness
+
+DATA: Final = Path(str(files("chargeproof_scenarios")))
+
+# A body is one value: half a preset's body and half a user's would be neither.
+WHOLE: Final = frozenset({"json", "form", "reply", "item", "when", "set"})
+# Tables whose keys belong to the API, and are left as typed.
+VERBATIM: Final = WHOLE | {"headers", "query", "env", "values", "read", "links"}
+# Operations that answer with the same job as `act`, and so are read like it.
+JOB_VIEWS: Final = frozenset({"poll", "get", "lookup", "recover", "resume", "cancel"})
+
+
+def available(folder: str) -> list[str]:
+    return sorted(path.stem for path in (DATA / folder).glob("*.toml"))
+
+
+def expand(source: Source, own: dict[str, Any]) -> dict[str, Any]:
+    data = own
+    if "preset" in own:
+        data = _merge(_shipped(source, "presets", own["preset"], ["preset"]), own)
+    if isinstance(witness := data.get("witness"), dict):
+        data = {**data, "witness": _gather_routes(source, witness)}
+    if isinstance(operations := data.get("operations"), dict):
+        kept = {name: table for name, table in operations.items() if table is not False}
+        act = kept.get("act")
+        implied = {name: _implied(name, table, act) for name, table in kept.items()}
+        data = {**data, "operations": implied}
+    return data
+
+
+def spelt_alike(source: Source, data: dict[str, Any]) -> dict[str, Any]:
+    """Settings in one spelling, so that `Provider_Timeout` overrides `provider-timeout`."""
+    alike: dict[str, Any] = {}
+    for key, value in data.items():
+        name = setting_name(key)
+        if name in alike:
+            raise source.error([key], "it is given twice, in two spellings. Keep one.")
+        nested = isinstance(value, dict) and name not in VERBATIM
+        alike[name] = spelt_alike(source, value) if nested else value
+    return alike
+
+
+def _shipped(source: Source, folder: str, name: object, place: list[str]) -> dict[str, Any]:
+    known, wanted = available(folder), setting_name(str(name))
+    if wanted not in known:
+        raise source.error(place, f"`{name}` is not known. {suggestion(wanted, known)}")
+    shipped = Source.read(DATA / folder / f"{wanted}.toml", "preset")
+    return spelt_alike(shipped, shipped.parse())
+
+
+def _merge(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    replaced = {key.strip().lower() for key in own}
+    if replaced & {"json", "form"}:
+        replaced |= {"json", "form"}
+    merged = {key: value for key, value in base.items() if key.lower() not in replaced}
+    for key, value in own.items():
+        under = base.get(key)
+        if isinstance(value, dict) and isinstance(under, dict) and key not in WHOLE:
+            value = _merge(under, value)
+        elif (
+            key in ("outcomes", "intercept") and isinstance(value, list) and isinstance(under, list)
+        ):
+            value = [*value, *under]
+        # `false` takes out what the preset gave.
+        if value is not False or under is None or isinstance(under, bool):
+            merged[key] = value
+    return merged
+
+
+def _gather_routes(source: Source, witness: dict[str, Any]) -> dict[str, Any]:
+    used = witness.get("use", [])
+    table = {key: value for key, value in witness.items() if key != "use"}
+    for index, name in enumerate(used if isinstance(used, list) else [used]):
+        provider = _shipped(source, "providers", name, ["witness", "use"])
+        if index:  # providers name their routes alike, so only the first keeps the bare names
+            hosts = provider.pop("intercept", [])
+            provider = {f"{name}-{key}": {"kind": key, **route} for key, route in provider.items()}
+            provider["intercept"] = hosts
+        table = _merge(provider, table)
+    settings = {field.alias for field in Witness.model_fields.values()} - {"routes"}
+    routes = {
+        name: {"kind": name, **route}
+        for name, route in table.items()
+        if name not in settings and isinstance(route, dict)
+    }
+    return {**{key: value for key, value in table.items() if key not in routes}, "routes": routes}
+
+
+def _implied(name: str, table: Any, act: Any) -> Any:
+    if not isinstance(table, dict):
+        return table
+    table = {"kind": name, **table}
+    if not isinstance(act, dict) or name == "act":
+        return table
+    inherited: dict[str, Any] = {}
+    if "request" not in table and "request" in act and isinstance(act.get("headers", {}), dict):
+        unkeyed = {k: v for k, v in act.get("headers", {}).items() if "key" not in names(v)}
+        inherited = {"request": act["request"], "headers": unkeyed}
+    if str(table["kind"]) in JOB_VIEWS:
+        shared = ("read", "states", "money", *(() if "outcomes" in table else ("outcomes",)))
+        inherited |= {key: act[key] for key in shared if key in act}
+    return _merge(inherited, table)

@@ -1,0 +1,1 @@
+"""HTTP as the harness sends and reads it."""

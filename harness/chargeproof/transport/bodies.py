@@ -1,0 +1,76 @@
+"""Bodies to and from bytes. Numbers with a fraction are decimals, never floats."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from decimal import Decimal
+from typing import Any, Final
+from urllib.parse import parse_qsl, urlencode
+
+import msgspec
+
+from ..targetfile.template import as_text
+
+MAX_BYTES: Final = 1_048_576
+
+_ENCODER: Final = msgspec.json.Encoder(decimal_format="number")
+_DECODER: Final = msgspec.json.Decoder(float_hook=Decimal)
+
+
+def to_json(value: Any) -> bytes:
+    return _ENCODER.encode(value)
+
+
+def from_json(text: str | bytes) -> Any:
+    """None if it is not JSON."""
+    try:
+        return _DECODER.decode(text)
+    except (ValueError, RecursionError):
+        return None
+
+
+def to_form(fields: Mapping[str, Any]) -> str:
+    return urlencode([pair for name, value in fields.items() for pair in _flat(name, value)])
+
+
+def parse(content_type: str, text: str) -> Any:
+    if "text/event-stream" in content_type:
+        return _merged_events(text)
+    body = from_json(text.removeprefix("\ufeff"))
+    return _from_form(text) if body is None and "urlencoded" in content_type else body
+
+
+def brief(value: object) -> str:
+    return json.dumps(value, default=str, ensure_ascii=False)[:80]
+
+
+def _flat(name: str, value: Any) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict | list):
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _flat(f"{name}[{key}]", inner)
+    else:
+        yield name, as_text(value)
+
+
+def _from_form(text: str) -> dict[str, Any]:
+    """`a[b]=1` can be read as /a[b] or as /a/b."""
+    fields: dict[str, Any] = {}
+    for name, value in parse_qsl(text, keep_blank_values=True):
+        fields[name] = value
+        *parents, last = re.findall(r"[^\[\]]+", name)[:10] or [name]
+        table = fields
+        for parent in parents:
+            if not isinstance(table.get(parent), dict):
+                table[parent] = {}
+            table = table[parent]
+        table[last] = value
+    return fields
+
+
+def _merged_events(text: str) -> dict[str, Any]:
+    """A stream reads as one object, in which later events add to earlier ones."""
+    merged: dict[str, Any] = {}
+    for line in text.splitlines():
+        if line.startswith("data:") and isinstance(event := from_json(line[5:]), dict):
+            merged |= {name: value for name, value in event.items() if value is not None}
+    return merged

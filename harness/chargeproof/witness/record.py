@@ -1,0 +1,107 @@
+"""What the witness knows: the intents that it expects, its orders for each, and its commits."""
+
+import asyncio
+import re
+import secrets
+from collections import deque
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Final
+from urllib.parse import unquote
+
+from ..history.log import PlanLog
+from ..model.plan import Billing, Step
+from ..targetfile.expression import Message
+from ..targetfile.witness import Route
+
+MARKER: Final = re.compile(r"cp[0-9a-f]{14}", re.IGNORECASE)
+NAME: Final = re.compile(r"[\w.:-]+")
+ISSUED_ID: Final = re.compile(r"[0-9]{18}")
+LISTED_AT_MOST: Final = 1000
+
+
+def new_marker() -> str:
+    return f"cp{secrets.token_hex(7)}"
+
+
+def new_id() -> str:
+    """Digits only, since some APIs parse ids as numbers; and within 63 bits."""
+    return str(10**17 + secrets.randbelow(8 * 10**17))
+
+
+class Script:
+    """A step's orders for the provider call that it is about to cause."""
+
+    def __init__(self, step: Step) -> None:
+        self.step = step
+        self.taken = asyncio.Event()
+        self.parked = asyncio.Event()
+        self.release = asyncio.Event()
+        self.gave_up = asyncio.Event()  # the target has stopped waiting for the provider
+        self.done = asyncio.Event()
+        self.is_parked = False
+        self.leaves_at = 0.0
+
+
+@dataclass(slots=True, eq=False)
+class Effect:
+    id: str
+    marker: "Marker"
+    route: Route
+    request: Message
+    key: str | None
+    amount: Decimal | None
+    cost: Decimal | None
+    final: bool = True
+    continues: bool = False
+    announced: bool = False  # its final bill has gone out by webhook
+
+
+@dataclass(slots=True, eq=False)
+class Marker:
+    ref: str
+    log: PlanLog
+    currency: str | None = None
+    ceiling: Decimal | None = None  # these three are set where amounts are ceilings
+    cost: Decimal | None = None
+    billing: Billing = "final"
+    script: Script | None = None
+    lookup_lie: str | None = None
+    effects: list[Effect] = field(default_factory=list)
+    open_visits: int = 0
+
+
+class Record:
+    def __init__(self) -> None:
+        self.markers: dict[str, Marker] = {}
+        self.sole: Marker | None = None  # takes unmarked calls, while one plan runs alone
+        self.unmarked = 0  # how many calls it has taken
+        self.recent: deque[Effect] = deque(maxlen=LISTED_AT_MOST)
+        self.by_key: dict[str, Effect] = {}
+        self._named: dict[str, Marker] = {}
+
+    def expect(self, marker: Marker) -> Marker:
+        return self.markers.setdefault(marker.ref, marker)
+
+    def know(self, name: str, marker: Marker) -> None:
+        """A key or an id by which a later request may name the intent."""
+        if len(name) >= 8:
+            self._named[name] = marker
+
+    def commit(self, effect: Effect) -> None:
+        effect.marker.effects.append(effect)
+        self.recent.append(effect)
+        self.know(effect.id, effect.marker)
+        if effect.key:
+            self.by_key.setdefault(effect.key, effect)
+
+    def marked(self, text: str) -> Marker | None:
+        found = (self.markers.get(ref.lower()) for ref in MARKER.findall(text))
+        return next(filter(None, found), None)
+
+    def named(self, request: Message) -> tuple[Marker | None, set[str]]:
+        """The intent that a request names, and every name in the request."""
+        text = "\n".join((unquote(request.url), *request.header.values(), request.text))
+        names = {*NAME.findall(text), *ISSUED_ID.findall(text)}
+        known = (self._named[name] for name in sorted(names) if name in self._named)
+        return self.marked(text) or next(known, None), names

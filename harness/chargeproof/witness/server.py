@@ -1,0 +1,206 @@
+"""The witness's HTTP server."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from typing import Final
+
+from aiohttp import web
+
+from ..errors import RunStopped, SetupError
+from ..history.events import Answered
+from ..links.protocol import Address
+from ..targetfile.expression import Message
+from ..targetfile.witness import Route
+from ..transport import bodies
+from . import routes
+from .provider import Provider
+from .record import Effect, Marker
+from .routes import Answer, Router
+from .visit import Visit
+
+MAX_REQUEST_BYTES: Final = 16 * 1024 * 1024
+MAX_VISITS_AN_INTENT: Final = 500
+MAX_STRAY_REQUESTS: Final = 100_000
+
+_QUIET: Final = logging.Logger("witness", logging.CRITICAL)
+
+
+class Witness:
+    def __init__(self, provider: Provider, stop: Callable[[Exception], None]) -> None:
+        assert provider.file.witness
+        self.provider = provider
+        self.requests = 0
+        self.unmatched: dict[str, None] = {}  # each as a stub to paste
+        self.protocol = web.Server(self._handle, access_log=None, logger=_QUIET)
+        self._table = provider.file.witness
+        self._router = Router(self._table.routes)
+        self._stop = stop
+        self._visits: dict[str, int] = {}
+        self._strays = 0
+        self._handlers: set[asyncio.Task[object] | None] = set()
+        self._server: asyncio.Server | None = None
+
+    async def listen(self, at: Address) -> Address:
+        try:
+            loop = asyncio.get_running_loop()
+            self._server = await loop.create_server(self.protocol, *at, backlog=1024)
+        except OSError as error:
+            raise SetupError(
+                f"The witness cannot listen on {at}: {error.strerror}. Change [witness] listen."
+            ) from None
+        return Address(at.host, self._server.sockets[0].getsockname()[1])
+
+    async def close(self) -> None:
+        if self._server:
+            self._server.close()
+        for handler in filter(None, self._handlers):
+            handler.cancel()
+        for connection in self.protocol.connections:
+            connection.force_close()
+        await asyncio.sleep(0)
+
+    async def _handle(self, connection: web.BaseRequest) -> web.StreamResponse:
+        self.requests += 1
+        self._handlers.add(handler := asyncio.current_task())
+        try:
+            if connection.headers.get("Expect", "").lower() == "100-continue":
+                await connection.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+                connection.writer.output_size = 0
+            connection = connection.clone(client_max_size=MAX_REQUEST_BYTES)
+            return await self._serve(connection, await connection.read())
+        except web.HTTPRequestEntityTooLarge:
+            self.provider.complain(f"The target sent the witness over {MAX_REQUEST_BYTES:,} bytes.")
+            raise
+        except (ConnectionError, web.RequestPayloadError):
+            return web.Response(status=400)
+        except Exception as error:
+            self._stop(error)
+            return web.Response(status=503)
+        finally:
+            self._handlers.discard(handler)
+
+    async def _serve(self, connection: web.BaseRequest, raw: bytes) -> web.StreamResponse:
+        request, record = _message(connection, raw), self.provider.record
+        matched = self._router.match(request)
+        if matched is None or matched[1].kind == "stub":
+            return _response(await self._aside(request, raw, matched and matched[1]))
+        name, route = matched
+        marker, names = record.named(request)
+        if route.kind == "lookup":
+            return _response(await self._look_up(marker, names, matched, request, raw))
+        record.unmarked += marker is None and route.kind == "effect"
+        if marker is None and (marker := record.sole) is None:
+            self._count(None)
+            self.provider.complain(
+                f"The target called [witness.{name}] with no marker of this run, so the call"
+                " belongs to no intent. Is something else using the target?"
+            )
+            return _response(routes.answer(route, self.provider.blank_values(request), request))
+        self._count(marker)
+        if route.kind == "quote":
+            return _response(self._quote(marker, matched, request))
+        return await Visit(self.provider, marker, matched, connection, request).serve()
+
+    async def _aside(self, request: Message, raw: bytes, stub: Route | None) -> Answer:
+        self._count(None)
+        if stub:
+            return routes.answer(stub, self.provider.blank_values(request), request)
+        if self._table.forward:
+            return await self.provider.forwarded(request, raw) or routes.error(502, "unreachable")
+        if len(self.unmatched) < 5:
+            self.unmatched[stub_text := routes.stub_for(request)] = None
+            self.provider.complain(stub_text)
+        return routes.error(404, "no_route")
+
+    def _quote(self, marker: Marker, matched: tuple[str, Route], request: Message) -> Answer:
+        arrived = marker.log.record(self.provider.arrival(marker, *matched, request))
+        route, values = matched[1], self.provider.blank_values(request)
+        other = marker.script and route.replies.get(marker.script.step.reply or "")
+        answer = routes.answer(other or route, values, request)
+        wire = marker.log.wire(str(answer.status), {}, answer.body.decode())
+        marker.log.record(Answered(visit=arrived.visit, shown=(values["id"],), response=wire))
+        return answer
+
+    async def _look_up(
+        self,
+        marker: Marker | None,
+        names: set[str],
+        matched: tuple[str, Route],
+        request: Message,
+        raw: bytes,
+    ) -> Answer:
+        provider, route = self.provider, matched[1]
+        self._count(marker)
+        if self._table.forward:
+            return await provider.forwarded(request, raw) or routes.error(502, "unreachable")
+        if marker is None:
+            # An id or key that the provider has never seen names no commit; it is not "all".
+            particular = bool(request.path or route.read.get("key"))
+            effects = [] if particular else list(provider.record.recent)
+            for each in {effect.marker for effect in effects if effect.marker.log.story}:
+                self._listed(each, matched, request, None)
+            return provider.listing(route, request, effects)
+        exact = [e for e in marker.effects if e.id in names or e.key in names]
+        return self._listed(marker, matched, request, exact)
+
+    def _listed(
+        self,
+        marker: Marker,
+        matched: tuple[str, Route],
+        request: Message,
+        exact: list[Effect] | None,
+    ) -> Answer:
+        provider, log = self.provider, marker.log
+        arrived = log.record(provider.arrival(marker, *matched, request))
+        effects, lie = exact or marker.effects, marker.lookup_lie if exact is not None else None
+        if lie and (effects or lie == "fails"):
+            log.fired("provider-lookup", lie)
+            effects = [] if lie == "fails" else provider.lie(lie, effects)
+        else:
+            lie = None
+        failed = lie == "fails"
+        answer = (
+            routes.error(500, "internal")
+            if failed
+            else provider.listing(matched[1], request, effects)
+        )
+        text = answer.body.decode()
+        log.record(
+            Answered(
+                visit=arrived.visit,
+                answer="error" if failed else "lied" if lie and lie != "empty" else "ok",
+                shown=tuple(effect.id for effect in effects),
+                final=() if lie else tuple(effect.id for effect in effects if effect.final),
+                note=lie or "",
+                response=log.wire(str(answer.status), {}, text),
+            )
+        )
+        return answer
+
+    def _count(self, marker: Marker | None) -> None:
+        if marker is None:
+            self._strays += 1
+        else:
+            self._visits[marker.ref] = self._visits.get(marker.ref, 0) + 1
+        flooded = marker and self._visits[marker.ref] > MAX_VISITS_AN_INTENT
+        if flooded or self._strays > MAX_STRAY_REQUESTS:
+            raise RunStopped(
+                f"The target floods the witness: over {MAX_VISITS_AN_INTENT} calls for one intent,"
+                f" or {MAX_STRAY_REQUESTS:,} for none."
+            )
+
+
+def _message(connection: web.BaseRequest, raw: bytes) -> Message:
+    def clean(text: str) -> str:
+        return text.encode(errors="replace").decode()
+
+    headers = {name.lower(): clean(value) for name, value in connection.headers.items()}
+    text = raw.decode(errors="replace")
+    body = bodies.parse(headers.get("content-type", ""), text)
+    url = clean(connection.rel_url.raw_path_qs)
+    return Message(body, text, headers, dict(connection.query), method=connection.method, url=url)
+
+
+def _response(answer: Answer) -> web.Response:
+    return web.Response(status=answer.status, headers=answer.headers, body=answer.body)
