@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from typing import Final
 
-from ..errors import UsageError
+from ..errors import RunStopped, UsageError
 from ..history.events import Purpose
 from ..judge.casebook import Casebook
 from ..model import faults
@@ -22,6 +22,7 @@ from .fuzzing import fuzz_orders
 from .inquiry import Inquiry
 
 EXPLORED_AT_ONCE: Final = 500
+FAIL_FAST_BATCH: Final = 24
 
 
 @dataclass
@@ -165,7 +166,17 @@ class Search:
 
     async def _run(self, orders: list[Order]) -> None:
         self.progress.planned += len(orders)
-        await self.scheduler.run(orders)
+        if not self.options.fail_fast or not self.checked:
+            await self.scheduler.run(orders)
+            return
+        for start in range(0, len(orders), FAIL_FAST_BATCH):
+            await self.scheduler.run(orders[start : start + FAIL_FAST_BATCH])
+            await self._inquire(Inquiry(self.book, self.scheduler))
+            if any(rule.severity == "error" for rule in self._failed()):
+                raise RunStopped("The run stopped at its first error, as --fail-fast asks.")
+
+    def _failed(self) -> list[Rule]:
+        return [c.best.rule for c in self.book.findings() if not self.book.waiver_of(c.best)]
 
     def _mine(self, orders: list[Order]) -> list[Order]:
         """Every shard draws the same plans, and keeps those that are dealt to it."""
@@ -194,5 +205,4 @@ class Search:
         """A lease is not waited out for a rule that has failed already. Keys in progress are."""
         if order.origin:
             return True
-        failed = {c.best.rule.id for c in self.book.findings() if not self.book.waiver_of(c.best)}
-        return any(rule.severity == "warning" or rule.id not in failed for rule in rules)
+        return any(rule.severity == "warning" or rule not in self._failed() for rule in rules)

@@ -144,7 +144,8 @@ class Story:
 
     def add(self, event: Event) -> None:
         self.events.append(event)
-        self.memo.clear()
+        if not isinstance(event, Ended):
+            self.memo.clear()
         match event:
             case Sent():
                 self.calls.append(self._calls.setdefault(event.call, Call(event)))

@@ -1,7 +1,7 @@
 """Judging one plan's story."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ..history.story import Story
@@ -16,7 +16,13 @@ class Judgement:
     unsure: list[str] = field(default_factory=list)
 
 
-def judge(story: Story, rules: Iterable[Rule]) -> Judgement:
+def judge(story: Story, rules: Sequence[Rule]) -> Judgement:
+    key = tuple(map(id, rules))
+    judgement: Judgement = story.memo.get(key) or story.memo.setdefault(key, _judge(story, rules))
+    return judgement
+
+
+def _judge(story: Story, rules: Sequence[Rule]) -> Judgement:
     judgement = Judgement()
     breaches: list[tuple[Rule, Breach]] = []
     for rule in rules:

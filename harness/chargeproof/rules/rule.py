@@ -58,6 +58,13 @@ class Rule:
     echoes: frozenset[str] = frozenset()  # rules that the same cause also breaks
     explains: frozenset[str] = frozenset()  # rules whose findings it accounts for, across plans
 
+    @property
+    def of_books(self) -> bool:
+        """Whether it may wait on a balance or an admission, which the runner settles mid-plan."""
+        return self.id == "false-refusal" or any(
+            word in need for need in self.needs for word in ("balance", "reserves")
+        )
+
     def also(self, *checks: Check) -> "Rule":
         return replace(self, checks=(*self.checks, *checks))
 

@@ -132,9 +132,10 @@ class Follower:
         return True
 
     def _waiting(self, only: Collection[str] | None) -> list[tuple[Rule, Waiting]]:
+        rules = [rule for rule in self.rules if rule.of_books] if only else self.rules
         return [
             (rule, wait)
-            for rule, wait in judge(self.story, self.rules).waiting
+            for rule, wait in judge(self.story, rules).waiting
             if only is None or wait.ask in only or wait.call.sent.kind in only
         ]
 

@@ -18,6 +18,7 @@ class Options:
     max_time: float | None = None
     phases: tuple[str, ...] = PHASES
     faults: tuple[str, ...] | None = None  # None for all that can fire
+    fail_fast: bool = False
     report_dir: Path | None = None
     toxiproxy: bool = False
     toxiproxy_url: str | None = None

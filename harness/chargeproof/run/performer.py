@@ -83,7 +83,8 @@ class Performer:
                 await self._single(attempt, script, self._launch(attempt, script, request, values))
         finally:
             attempt.marker.lookup_lie = None
-        if step.do in ("balance", "resume", "act") and not step.fault and not step.park:
+        refused = self.calling.story.calls[-1].outcome in ("refused", "held")
+        if step.do == "balance" or (refused and not step.fault and not step.park):
             await self.follower.settle(only={"balance", "resume", "afresh"})
 
     def _arm(self, attempt: Attempt) -> Script:

@@ -17,6 +17,7 @@ from ..links.protocol import Address
 from ..targetfile.expression import Message
 from . import bodies
 from .caps import Caps
+from .connection import Connection
 from .outgoing import Outgoing
 
 USUAL_HEADERS: Final = {"user-agent": "chargeproof", "accept": "*/*", "accept-encoding": "identity"}
@@ -39,12 +40,8 @@ class Response:
         return Message(body, text, self.headers, status=self.status)
 
 
-def _one_connection(context: ssl.SSLContext) -> httpx.AsyncBaseTransport:
-    return httpx.AsyncHTTPTransport(verify=context, limits=httpx.Limits(max_connections=1))
-
-
 class Client:
-    """One transport for each call in flight: a shared pool costs six times the CPU."""
+    """It keeps one connection for each call in flight."""
 
     def __init__(
         self,
@@ -52,7 +49,7 @@ class Client:
         caps: Caps,
         timeout: float,
         ca: Path | None = None,
-        transport: TransportFactory = _one_connection,
+        transport: TransportFactory = Connection,
     ) -> None:
         self.hosts = hosts
         self.caps = caps
@@ -106,7 +103,7 @@ class Client:
         except TimeoutError:
             return Response(error=f"no reply within {seconds:g} s")
         except (httpx.ConnectError, httpx.LocalProtocolError) as error:
-            return Response(error=f"not sent: {error or 'no connection'}"[:200], reached=False)
+            return Response(error=f"not sent: {error}"[:200], reached=False)
         except (httpx.HTTPError, ssl.SSLError) as error:
             return Response(error=str(error)[:200] or "the connection was closed")
         finally:

@@ -1,0 +1,153 @@
+"""Every reference server, correct and broken, over many seeds: python -m tasks.matrix --help."""
+
+import os
+import shutil
+import sys
+import time
+from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import median
+from tempfile import mkdtemp
+
+import click
+
+from chargeproof.engine import launch
+from chargeproof.errors import SetupError
+from chargeproof.report.model import Report
+from chargeproof.run.options import Options
+from chargeproof.targetfile.load import load
+from chargeproof_fixtures import catalog
+
+from . import postgres
+
+MOST_STEPS = {"idempotent": 4}
+MOST_STEPS_ELSEWHERE = 6
+
+
+@dataclass(frozen=True)
+class Cell:
+    contract: str
+    variant: str
+    options: Options
+    dialect: bool = False
+
+
+@dataclass(frozen=True)
+class Result:
+    cell: Cell
+    problem: str | None
+    seconds: float
+    reproduced: tuple[int, int] = (0, 0)
+
+
+def try_cell(cell: Cell) -> Result:
+    """A defect is run as far as its first error, and in full if that is under another rule."""
+    breaks = catalog.variants(cell.contract)[cell.variant].breaks
+    folder, began = Path(mkdtemp(prefix="chargeproof-matrix-")), time.monotonic()
+    try:
+        report = _run(cell, folder / "first")
+        if breaks and cell.options.fail_fast and all(f.rule != breaks for f in report.findings):
+            report = _run(
+                replace(cell, options=replace(cell.options, fail_fast=False)), folder / "full"
+            )
+    except SetupError as error:
+        return Result(cell, f"set-up: {error}", 0)
+    seconds, problem = time.monotonic() - began, problem_with(report, breaks)
+    if problem:
+        return Result(cell, f"{problem} ({folder})", seconds)
+    shutil.rmtree(folder)
+    rates = [(f.reproduced, f.replays) for f in report.findings if f.rule == breaks]
+    certain = all("burst" not in f.faults for f in report.findings if f.rule == breaks)
+    return Result(cell, None, seconds, rates[0] if rates and certain else (0, 0))
+
+
+def problem_with(report: Report, breaks: str | None) -> str | None:
+    found = ", ".join(f"{f.rule}[{','.join(f.faults)}]" for f in report.findings) or "nothing"
+    if breaks is None:
+        clean = report.verdict == "pass" and not report.findings
+        return None if clean else f"{report.verdict}: {found} {' '.join(report.reasons)}"
+    steps = min((f.steps for f in report.findings if f.rule == breaks), default=None)
+    if steps is None:
+        return f"wanted {breaks}, found {found} {' '.join(report.reasons)}"
+    too_long = steps > MOST_STEPS.get(report.contract, MOST_STEPS_ELSEWHERE)
+    return f"shrunk only to {steps} steps" if too_long else None
+
+
+def _run(cell: Cell, folder: Path) -> Report:
+    target = "dialect.toml" if cell.dialect else None
+    file = catalog.write_target(cell.contract, cell.variant, folder / "target", target)
+    return launch.run(load(file), replace(cell.options, report_dir=folder)).report
+
+
+@click.command()
+@click.argument("names", nargs=-1)
+@click.option("--seeds", default="1-1", help="A range, as in 1-20.")
+@click.option("--only", type=click.Choice(["correct", "defects"]))
+@click.option("--whole", is_flag=True, help="Do not stop a defect's run at its first error.")
+@click.option("--toxiproxy", is_flag=True)
+@click.option("--dialect", is_flag=True, help="The budget gateway behind its other wire format.")
+@click.option("--jobs", default=2 * (os.cpu_count() or 1))
+def main(
+    names: tuple[str, ...],
+    seeds: str,
+    only: str | None,
+    whole: bool,
+    toxiproxy: bool,
+    dialect: bool,
+    jobs: int,
+) -> None:
+    """NAMES are contracts, or CONTRACT:VARIANT. Default: all."""
+    first, last = map(int, seeds.split("-"))
+    chosen = [
+        (contract, variant)
+        for contract in (["budget"] if dialect else catalog.PACKAGES)
+        for variant in catalog.variants(contract).values()
+        if not names or contract in names or f"{contract}:{variant.name}" in names
+        if only != ("correct" if variant.breaks else "defects")
+        if not dialect or variant.target_file == "chargeproof.toml"
+    ]
+    cells = [
+        Cell(
+            contract,
+            variant.name,
+            Options(seed=seed, toxiproxy=toxiproxy, fail_fast=bool(variant.breaks) and not whole),
+            dialect,
+        )
+        for seed in range(first, last + 1)
+        for contract, variant in chosen
+    ]
+    results = []
+    with ExitStack() as stack:
+        if any(variant.needs == "postgres" for _, variant in chosen):
+            os.environ["POSTGRES"] = stack.enter_context(postgres.running())
+        for result in stack.enter_context(ProcessPoolExecutor(jobs)).map(try_cell, cells):
+            results.append(result)
+            if result.problem:
+                cell = result.cell
+                click.echo(
+                    f"✗ {cell.contract}:{cell.variant} seed {cell.options.seed}: {result.problem}"
+                )
+    _summarise(results)
+    sys.exit(any(result.problem for result in results))
+
+
+def _summarise(results: list[Result]) -> None:
+    groups: dict[tuple[str, str], list[Result]] = defaultdict(list)
+    for result in results:
+        broken = catalog.variants(result.cell.contract)[result.cell.variant].breaks
+        groups[result.cell.contract, "defects" if broken else "correct"].append(result)
+    for (contract, kind), group in groups.items():
+        right, times = sum(not each.problem for each in group), [each.seconds for each in group]
+        hits, tries = (sum(each.reproduced[n] for each in group) for n in (0, 1))
+        click.echo(
+            f"{contract} {kind}: {right} of {len(group)} runs right,"
+            f" median {median(times):.1f} s, longest {max(times):.1f} s"
+            + (f", {hits} of {tries} replays reproduced" if tries else "")
+        )
+
+
+if __name__ == "__main__":
+    main()
