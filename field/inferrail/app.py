@@ -23,7 +23,7 @@ with Path("inferrail.yaml").open("w") as f:
                     "request_stream_usage": True,
                 }
             },
-            "routes": {"fake": {"provider": "fake", "model": "fake"}},
+            "routes": {"fake": {"provider": "fake", "model": "fake", "timeout_seconds": 2}},
             # The input price must be above zero; this one rounds to nothing.
             "pricing": {
                 "fake": {

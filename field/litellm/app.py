@@ -29,6 +29,7 @@ config = {
             "litellm_params": {
                 "model": "openai/fake",
                 "api_key": "fake",
+                "timeout": 2,
                 "api_base": os.environ["PROVIDER_URL"].rstrip("/") + "/v1",
                 "input_cost_per_token": 0,
                 "output_cost_per_token": 0.001,

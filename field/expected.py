@@ -1,0 +1,114 @@
+"""The verdict that each target must get, as probed independently of the harness."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Final, Literal
+
+Service = Literal["redis", "localstripe"]
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    faults: tuple[str, ...]
+    akin: tuple[str, ...] = ()
+    """Other faults that put a target in the same position."""
+
+
+NO_FAULT: Final = Column("no-fault", ())
+RACES: Final = Column("races", ("overlap", "burst"))
+PROVIDER: Final = Column("provider", ("provider-reply-lost", "provider-late"), ("provider-error",))
+CRASH: Final = Column("crash", ("crash",), ("stop",))
+REDIS: Final = Column("redis", ("link-down", "link-reply-lost", "link-slow"))
+COLUMNS: Final = (NO_FAULT, RACES, PROVIDER, CRASH, REDIS)
+
+Verdicts = Mapping[Column, tuple[str, ...]]
+PASS: Final = ()
+DOUBLE: Final = ("double-effect",)
+CORRECT: Final[Verdicts] = {NO_FAULT: PASS, RACES: PASS, PROVIDER: PASS, CRASH: PASS}
+
+
+@dataclass(frozen=True)
+class Target:
+    file: str
+    breaks: Verdicts
+    """The columns to run, each with the rules that its faults must be found to break."""
+    may_break: Verdicts = field(default_factory=dict)
+    exercises: tuple[str, ...] = ()
+    """Rules that its default run must exercise."""
+    service: Service | None = None
+    waits: tuple[Column, ...] = ()
+    """Columns that are mostly spent idle, waiting out a lease."""
+    leave_out: tuple[str, ...] = ()
+    """Faults that its default run goes without."""
+
+    @property
+    def environment(self) -> str:
+        return self.file.partition("/")[0]
+
+
+TARGETS: Final = {
+    "control": Target("control/chargeproof.toml", CORRECT),
+    "django-idempotency-key": Target(
+        "django-idempotency-key/chargeproof.toml",
+        {NO_FAULT: ("changed-content",), RACES: DOUBLE, PROVIDER: DOUBLE, CRASH: DOUBLE},
+    ),
+    "express-idempotency": Target(
+        "express-idempotency/chargeproof.toml",
+        {NO_FAULT: ("cross-caller",), RACES: PASS, PROVIDER: DOUBLE, CRASH: DOUBLE},
+    ),
+    "fastapi-idempotency": Target(
+        "fastapi-idempotency/chargeproof.toml",
+        {NO_FAULT: ("cross-caller",), RACES: PASS, PROVIDER: DOUBLE, CRASH: DOUBLE},
+    ),
+    "asgi-idempotency-header-redis": Target(
+        "asgi-idempotency-header-redis/chargeproof.toml",
+        {
+            NO_FAULT: ("changed-content", "cross-caller"),
+            RACES: PASS,
+            PROVIDER: PASS,
+            CRASH: ("stuck-key",),
+            REDIS: ("stuck-key",),
+        },
+        service="redis",
+        waits=(CRASH, REDIS),
+    ),
+    "fastidempotent-redis": Target(
+        "fastidempotent-redis/chargeproof.toml",
+        {NO_FAULT: ("cross-caller",), RACES: PASS, PROVIDER: PASS, CRASH: DOUBLE, REDIS: DOUBLE},
+        may_break={RACES: DOUBLE},
+        service="redis",
+        waits=(CRASH, REDIS),
+    ),
+    # It doubles with no fault, so under the races there is no other cause to report.
+    "localstripe": Target("localstripe/chargeproof.toml", {NO_FAULT: DOUBLE, RACES: PASS}),
+    "stripe-service": Target("stripe-service/chargeproof.toml", CORRECT, service="localstripe"),
+    "litellm": Target(
+        "litellm/chargeproof.toml",
+        {NO_FAULT: PASS, RACES: ("overspend",), PROVIDER: ("unbilled-effect",)},
+        leave_out=("crash", "stop"),  # each restart takes 8 s
+    ),
+    "inferrail": Target(
+        "inferrail/chargeproof.toml",
+        {NO_FAULT: PASS, RACES: PASS, PROVIDER: PASS},
+        exercises=("overspend", "unbilled-effect", "early-release"),
+    ),
+    "siglume-careful": Target("siglume-tweepy/careful.toml", CORRECT),
+    "siglume-naive": Target("siglume-tweepy/naive.toml", {NO_FAULT: DOUBLE}),
+}
+
+
+@dataclass(frozen=True)
+class RareRace:
+    """A finding that rests on timing, and so is counted over several seeds."""
+
+    target: str
+    rule: str
+    column: Column
+    seeds: int
+    goal: int
+
+
+RARE_RACE: Final = RareRace(
+    "fastidempotent-redis", "double-effect", Column("race", ("burst", "link-slow")), 10, 9
+)
