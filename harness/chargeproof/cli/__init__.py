@@ -7,7 +7,7 @@ from typing import NoReturn
 import click
 
 from ..errors import SetupError
-from . import demo, reference, running
+from . import demo, evidence, reference, running
 from .console import say_error
 
 
@@ -26,6 +26,9 @@ for command in (
     running.check,
     running.replay,
     demo.demo,
+    evidence.verify,
+    evidence.diff,
+    evidence.merge,
     reference.rules,
     reference.init,
 ):

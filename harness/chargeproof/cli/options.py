@@ -43,6 +43,14 @@ def _shard(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int
     return int(match[1]), int(match[2])
 
 
+def _subjects(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    from ..evidence.subjects import normalised
+
+    if any("=" not in each for each in given):
+        raise click.BadParameter("write NAME=DIGEST, as in gateway=$(git rev-parse HEAD).")
+    return normalised(each.rpartition("=")[::2] for each in given)
+
+
 def stacked(*options: Callable[[F], F]) -> Callable[[F], F]:
     def decorate(command: F) -> F:
         for option in reversed(options):
@@ -59,6 +67,17 @@ allow_host = click.option(
     multiple=True,
     help="Allow a host beyond loopback.",
 )
+subject = click.option(
+    "--subject",
+    "subjects",
+    metavar="NAME=DIGEST",
+    multiple=True,
+    callback=_subjects,
+    help="The build that the evidence is about: sha256:HEX, or a Git commit.",
+)
+sign = click.option(
+    "--sign", type=PATH, metavar="KEY.pem", help="Sign the evidence with this private key."
+)
 target_options: Callable[[Any], Any] = stacked(
     click.option(
         "--report-dir", type=PATH, metavar="DIR", help="Default: a new folder under reports/."
@@ -68,6 +87,8 @@ target_options: Callable[[Any], Any] = stacked(
     ),
     click.option("--toxiproxy-url", metavar="URL", help="Use a Toxiproxy that is already running."),
     allow_host,
+    subject,
+    sign,
 )
 run_options: Callable[[Any], Any] = stacked(
     click.option(

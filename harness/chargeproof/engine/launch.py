@@ -17,6 +17,8 @@ import uvloop
 
 from ..contracts.binding import Binding, bind
 from ..errors import RunStopped, SetupError, UsageError
+from ..evidence import bundle, identity
+from ..evidence.subjects import normalised
 from ..history import events, store
 from ..history.secrets import SENSITIVE_NAME, Secrets
 from ..history.store import History, Recorder
@@ -70,6 +72,9 @@ class _Launch:
         self.binding = _narrowed(bind(loaded, options.rules, options.uses_toxiproxy), options)
         self.seed = entropy.randbelow(10**6) if options.seed is None else options.seed
         self.secrets = _known_secrets(self.binding)
+        self.subjects = normalised(options.subjects.items())
+        self.asked = identity.asked_subjects(loaded, self.subjects)
+        self.signer = bundle.signer_of(options.sign)
         self.search: Search | None = None
         self.interrupted = False
 
@@ -78,7 +83,7 @@ class _Launch:
             self.binding.loaded,
             self.options.report_dir and self.options.report_dir.exists(),
         )
-        folder = evidence.claim(self.options.report_dir)
+        folder = evidence.claim(self.options.report_dir, loaded.source.path)
         recorder = Recorder(folder / store.FILE)
         try:
             session = uvloop.run(self._conduct(recorder, course))
@@ -102,7 +107,7 @@ class _Launch:
             if document
             else {},
         )
-        evidence.write(folder, report, history, attachments)
+        bundle.write(report, history, attachments, self.signer)
         return Outcome(report, folder, history, loaded.source.path, self.interrupted)
 
     async def _conduct(self, recorder: Recorder, course: Course) -> Session:
@@ -131,7 +136,8 @@ class _Launch:
         return session
 
     async def _work(self, session: Session, course: Course) -> None:
-        async with session.opened(), asyncio.TaskGroup() as group:
+        same_build = identity.same_build(session, self.asked)
+        async with session.opened(), same_build, asyncio.TaskGroup() as group:
             self.search = Search(session, group, self.seed, self.listen)
             await course(self.search)
 
@@ -167,7 +173,9 @@ class _Launch:
             partial=("one stored plan",) if self.replay else tuple(_left_out(options)),
             shard=options.shard,
             replay=self.replay,
-            subjects=dict(options.subjects),
+            subjects=self.subjects,
+            asked_subjects=tuple(self.asked),
+            explores=options.plans if "explore" in options.phases and not self.replay else 0,
             extra_rules=tuple(rule.id for rule in options.rules),
         )
 
@@ -202,7 +210,8 @@ def _known_secrets(binding: Binding) -> Secrets:
             secrets.add(value)
     tables: list[Any] = [file.target.env, file.probe.headers if file.probe else {}]
     tables += [t for caller in file.callers for t in (caller.headers, caller.query, caller.values)]
-    for request in (*file.operations.values(), *file.setup.values()):
+    requests = (*file.operations.values(), *file.setup.values(), file.target.version)
+    for request in filter(None, requests):
         tables += [request.headers, request.query, {"password": (request.basic or ("", ""))[1]}]
     tables += [t for each in file.setup.values() for t in (each.form, each.json_)]
     if file.witness and file.witness.callback:

@@ -110,6 +110,8 @@ class Opened(Event, kw_only=True):
     shard: tuple[int, int] | None = None
     replay: bool = False  # of one stored plan
     subjects: dict[str, str] = {}
+    asked_subjects: tuple[str, ...] = ()  # those checked against the target's version endpoint
+    explores: int = 0  # how many plans to draw, on which shards must agree
     extra_rules: tuple[str, ...] = ()  # the user's own
 
 

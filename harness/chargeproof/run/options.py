@@ -25,6 +25,7 @@ class Options:
     allow_hosts: tuple[str, ...] = ()
     shard: tuple[int, int] | None = None  # counted from 1
     subjects: Mapping[str, str] = field(default_factory=dict)
+    sign: Path | None = None  # a PEM private key
     target: Mapping[str, Any] = field(default_factory=dict)  # overrides of [target]
     scenarios: tuple[Plan, ...] = ()
     rules: tuple[Rule, ...] = ()

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from ..model.terms import Truth
 from .fields import Amount, Command, Duration, Headers, Lowered, Table, Text, Trimmed, Word, Words
-from .requests import MoneyTable, Operation, Probe, ReadName, Setup
+from .requests import MoneyTable, Operation, Probe, ReadName, Request, Setup
 from .witness import Witness
 
 
@@ -41,6 +41,8 @@ class Target(Table):
     """How many plans run at once."""
     ca: Trimmed | None = None
     """A PEM file of the private CA that signed the target's certificate."""
+    version: Request | None = None
+    """A request that shows which build is running. Its `read` has a digest by subject's name."""
 
 
 class Link(Table):
