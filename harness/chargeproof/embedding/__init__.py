@@ -1,0 +1,1 @@
+"""Running the harness inside another Python program, such as a test suite."""
