@@ -1,3 +1,4 @@
+import asyncio
 import re
 
 import jsonschema
@@ -48,7 +49,7 @@ def checker(document, media_type="application/json", schema=ORDER):
 
 def generated(checker, template, count):
     sample = fill(template, VALUES)
-    found = patches(checker, template, sample, seed=1, count=count, seconds=120)
+    found = asyncio.run(patches(checker, template, sample, seed=1, count=count, seconds=120))
     return [(patch, apply(patch, sample)) for patch in found]
 
 
@@ -103,7 +104,7 @@ def test_a_form_value_is_invalid_only_if_its_text_is_and_a_seed_repeats(document
 
 
 def test_generation_stops_at_its_time_limit(document):
-    assert patches(checker(document), {}, {}, seed=1, count=10**9, seconds=0.001) == []
+    assert asyncio.run(patches(checker(document), {}, {}, seed=1, count=10**9, seconds=0.001)) == []
 
 
 def test_a_faulty_request_schema_is_reported(document):

@@ -1,8 +1,8 @@
 """The fuzz phase: generated requests, sent as plans so that the witness sees what they cause."""
 
-import asyncio
 from typing import Any, Final
 
+from ..hosts import is_loopback
 from ..model.plan import Intent, Patch, Plan, Step
 from ..run.calling import Calling
 from ..run.scheduler import Order
@@ -10,6 +10,7 @@ from ..run.session import Session
 from ..targetfile.patching import apply
 from ..targetfile.template import Unbound
 from ..transport import bodies
+from ..transport.client import parse_url
 from ..transport.outgoing import filled
 
 CASES_AN_OPERATION: Final = 30
@@ -18,9 +19,7 @@ FUZZED_KINDS: Final = ("act", "quote")
 
 async def fuzz_orders(session: Session, check: Calling, seed: int) -> list[Order]:
     """`check` is the opening call, whose values serve as a sample of valid ones."""
-    from ..hosts import is_loopback
     from ..openapi.fuzz import patches
-    from ..transport.client import parse_url
 
     values = await check.values(check.attempts[check.story.of_kind("act")[0]])
     remote = not is_loopback(parse_url(session.deployment.urls[0]).host)
@@ -36,15 +35,14 @@ async def fuzz_orders(session: Session, check: Calling, seed: int) -> list[Order
             sample = {part: v for part, v in filled(operation, values).items() if part in template}
         except Unbound:
             continue
-        found = await asyncio.to_thread(
-            patches, checker, template, sample, seed, CASES_AN_OPERATION
-        )
-        for patch in found:
+        for patch in await patches(checker, template, sample, seed, CASES_AN_OPERATION):
             # Beyond loopback the cap on the total amount must hold, so amounts stay ours.
             if not remote or _keeps(patch, template, "{amount}"):
                 intents = {"a": Intent(operation=name)} if operation.kind == "act" else {}
                 plan = Plan(steps=(Step(do=operation.kind, patch=patch),), intents=intents)
                 orders.append(Order(plan, "fuzz", alone=not _keeps(patch, template, "{ref}")))
+    if not any(step.patch and step.patch.invalid for each in orders for step in each.plan.steps):
+        session.learn(set(), {"fuzz"})  # the document forbids nothing that could be sent
     return orders
 
 

@@ -74,16 +74,18 @@ class Search:
         first = await self.check()
         inquiry = Inquiry(self.book, self.scheduler)
         async with AsyncExitStack() as stack:
-            explored = None
-            if "explore" in phases and self.options.plans:
-                repertoire = session.contract.repertoire(session.means)
-                explored = await stack.enter_async_context(
-                    exploring(repertoire, self.seed, self.options.plans)
-                )
-            fuzzed = None
-            if session.terms.can("fuzz") and first.story.of_kind("act"):
-                fuzzed = asyncio.ensure_future(fuzz_orders(session, first, self.seed))
-                stack.callback(fuzzed.cancel)
+            explores = "explore" in phases and self.options.plans
+            repertoire = session.contract.repertoire(session.means)
+            draws = exploring(repertoire, self.seed, self.options.plans)
+            explored = (
+                await stack.enter_async_context(draws)
+                if explores and not self.options.fail_fast
+                else None
+            )
+            fuzzes = session.terms.can("fuzz") and first.story.of_kind("act")
+            drawing = None
+            if fuzzes and not self.options.fail_fast:  # drawn on another core meanwhile
+                drawing = self._group.create_task(fuzz_orders(session, first, self.seed))
             sweep = self._mine(self._sweep(written)) if "sweep" in phases else []
             # What waits for a timeout or a restart comes second, so that findings come early.
             slow = faults.SHARED | {"provider-late"}
@@ -92,10 +94,15 @@ class Search:
             await self._inquire(inquiry)
             self._enter("crashes, timeouts and exploration" if explored else "crashes and timeouts")
             late = [order for order in sweep if order.plan.planned_faults() & slow]
+            if self.options.fail_fast:
+                await self._explore(late, None)
+                late, explored = [], await stack.enter_async_context(draws) if explores else None
             await self._explore(late, explored)
-            if fuzzed:
+            if fuzzes:
                 self._enter("fuzz")
-                await self._run(self._mine(await fuzzed))
+                await self._run(
+                    self._mine(await (drawing or fuzz_orders(session, first, self.seed)))
+                )
         await self._close(inquiry)
 
     async def replay(self, plan: Plan) -> None:

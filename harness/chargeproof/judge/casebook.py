@@ -118,6 +118,10 @@ class Casebook:
         standing = [case for case in self._cases.values() if not self._blamed_on_load(case)]
         return [case for case in self._distinct(standing) if not case.trials]
 
+    def broken(self) -> set[str]:
+        """The rules with a breach, whether it is a finding or is put down to another."""
+        return {case.first.rule.id for case in self._cases.values() if case.confirmed}
+
     def dismissed(self) -> list[Case]:
         return [case for case in self._cases.values() if case.dismissed]
 
@@ -169,7 +173,7 @@ class Casebook:
         if cause.case == other.case:
             # A waived finding hides only what adds no fault that could be a cause by itself.
             return bool(cause.faults) or not self.waiver_of(cause) or bool(self.waiver_of(other))
-        related = other.rule.id in cause.rule.echoes | cause.rule.explains
+        related = other.rule.id in cause.rule.explains
         same_place = cause.operation == other.operation and not other.cause
         return related and same_place and not self.waiver_of(cause)
 

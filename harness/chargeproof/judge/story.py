@@ -37,7 +37,7 @@ def _judge(story: Story, rules: Sequence[Rule]) -> Judgement:
                 else:
                     judgement.unsure.append(verdict.message)
     if breaches:
-        causes = without_echoes(list(dict.fromkeys(rule for rule, _ in breaches)))
+        causes = without_echoes(breaches)
         judgement.breaches = [(rule, breach) for rule, breach in breaches if rule in causes]
         judgement.exercised.update(rule.id for rule, _ in judgement.breaches)
         echoes = {echo for rule in causes for echo in rule.echoes}
@@ -47,9 +47,11 @@ def _judge(story: Story, rules: Sequence[Rule]) -> Judgement:
     return judgement
 
 
-def without_echoes(broken: Sequence[Rule]) -> list[Rule]:
-    """Of two rules that echo each other, the earlier stands."""
-    return [
+def without_echoes(breaches: Sequence[tuple[Rule, Breach]]) -> list[Rule]:
+    """Of two rules that echo each other, the one that broke first stands."""
+    in_time = sorted(breaches, key=lambda pair: pair[1].event.seq)
+    broken = list(dict.fromkeys(rule for rule, _ in in_time))
+    causes = [
         rule
         for index, rule in enumerate(broken)
         if not any(
@@ -57,3 +59,4 @@ def without_echoes(broken: Sequence[Rule]) -> list[Rule]:
             for place, other in enumerate(broken)
         )
     ]
+    return causes or broken[:1]  # echoes may run in a circle

@@ -43,7 +43,7 @@ class Intent(Data, frozen=True):
 
     operation: str = "act"
     amount: Decimal = Decimal(12)
-    cost: Decimal | None = None  # what the provider bills; a third of the amount if not given
+    cost: Decimal | None = None  # what the provider bills; part of the amount if not given
     currency: str | None = None
     account: str = "A"
     billing: Billing = "final"

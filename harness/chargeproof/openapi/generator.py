@@ -1,13 +1,12 @@
 """The child process of `fuzz`: reads a job, and prints each new patch as a line of JSON."""
 
-import math
 import signal
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from random import Random
-from time import monotonic
+from time import process_time
 from typing import Any, Final
 
 import hypothesis
@@ -51,7 +50,7 @@ class Generator:
         )
         for case in islice(cases, MAX_BOUNDARY_CASES):
             self._offer(case)
-            if monotonic() > deadline:
+            if process_time() > deadline:
                 return
 
     def at_random(self, mode: GenerationMode) -> None:
@@ -148,8 +147,9 @@ def _narrowed(schema: Any, sent: set[str], random: Random) -> Any:
 
 def main() -> None:
     job = msgspec.json.decode(sys.stdin.buffer.read(), type=Job)
-    signal.alarm(math.ceil(job.seconds) + 1)  # ends this process even if its parent is killed
-    deadline = monotonic() + job.seconds / 2
+    # CPU time, so that a busy machine draws the same cases. It ends this process by itself.
+    signal.setitimer(signal.ITIMER_PROF, job.seconds)
+    deadline = process_time() + job.seconds / 2
     try:
         generator = Generator(job)
         generator.boundaries(deadline)

@@ -120,6 +120,8 @@ def _result(
         status = "failed" if rule.severity == "error" else "warned"
     elif own:
         status = "waived"
+    elif rule.id in book.broken():
+        status, exercised = "not-exercised", 0  # another finding stands in the way of testing it
     elif exercised:
         status = "passed"
     else:

@@ -80,7 +80,8 @@ def _got_theirs(story: Story, subject: Subject, other: Subject, call: Call) -> b
         if theirs.intersection(call.reading.mentions):
             return True
     earlier = [c for c in other.acts if c.outcome in SUCCESS and c.end < call.end]
-    if call.outcome not in SUCCESS or not earlier:
+    first = next((each for each in subject.acts if each.outcome in SUCCESS), None)
+    if call is not first or not earlier:
         return False
     mine = _name_of_result(call)
     if len(mine) >= UNIQUE_ID_LENGTH and any(_name_of_result(c) == mine for c in earlier):
@@ -89,7 +90,8 @@ def _got_theirs(story: Story, subject: Subject, other: Subject, call: Call) -> b
         return True
     both_done = call.outcome == "committed" and any(c.outcome == "committed" for c in earlier)
     commits = {*subject.commits, *other.commits}
-    return both_done and story.terms.truth == "witness" and len(commits) == 1
+    identical = other in subject.sharers and not story.faults & faults.PROVIDER
+    return both_done and identical and story.terms.truth == "witness" and len(commits) == 1
 
 
 def _name_of_result(call: Call) -> str:
@@ -118,7 +120,7 @@ def unauthorized(story: Story) -> Verdicts:
     broken_when="a request that must be refused is admitted, or a refused one still causes an"
     " effect or moves money",
     hint="Validate the whole request before claiming, reserving or dispatching anything.",
-    needs="invalid|fuzz",
+    needs="invalid|fuzz truth",
     echoes="wrong-amount overspend double-charge leaked-hold lax-validation schema-violation",
 )
 def invalid_accepted(story: Story) -> Verdicts:
@@ -126,10 +128,14 @@ def invalid_accepted(story: Story) -> Verdicts:
         if call.sent.invalid and not call.sent.fuzzed and call.answered:
             message = f"an invalid {call.sent.operation} ({call.sent.invalid}) was admitted"
             yield _turned_away(story, call, message)
-        elif call.sent.fuzzed and call.outcome == "refused" and story.terms.can("truth"):
+        elif call.sent.fuzzed and call.answered and story.terms.can("truth"):
             commits = [visit.commit for visit in story.effects(call.sent.ref) if visit.commit]
-            message = "a request was refused, and still charged"
-            yield Breach(message, commits[0], "charged", call) if commits else KEPT
+            if commits and call.outcome == "refused":
+                yield Breach(
+                    "a request was refused, and still charged", commits[0], "charged", call
+                )
+            elif call.sent.invalid:
+                yield KEPT
 
 
 def _turned_away(story: Story, call: Call, message: str) -> Verdict:

@@ -6,7 +6,7 @@ from decimal import Decimal
 from ..history.story import NEVER, SUCCESS, Call, Story, per_story
 from ..model.admission import Move, explains_refusal
 from ..model.money import ZERO
-from .jobs import Job, all_jobs, approved, fundings, jobs_of, margin
+from .jobs import Job, all_jobs, approved, fundings, is_modelled, jobs_of, margin
 from .rule import KEPT, Breach, Verdict, Verdicts, Waiting
 
 
@@ -23,7 +23,7 @@ def decided(story: Story, rule_id: str) -> Verdicts:
 @per_story
 def _decisions(story: Story) -> list[Decision]:
     decisions: list[Decision] = []
-    for job in all_jobs(story):
+    for job in all_jobs(story) if is_modelled(story) else ():
         if job.source != "wallet" or job.account not in story.accounts:
             continue
         others = [other for other in jobs_of(story, job.account) if other is not job]
@@ -49,7 +49,8 @@ def _admission(story: Story, job: Job, others: list[Job]) -> list[Decision]:
         return [Decision(rule, KEPT) for rule in kept]
     show, call = terms.money.show, job.subject.acts[0]
     doubtful = sum((other.least(at, at) for other in others if other.in_doubt(at, at)), ZERO)
-    if terms.reserves and doubtful >= over:
+    # Where the books show holds, they tell of a release themselves.
+    if terms.reserves and terms.shows_holds == "none" and doubtful >= over:
         message = f"{show(doubtful)} whose fate is unknown was spent again"
         return [Decision("early-release", Breach(message, visit.arrived, "does not fit", call))]
     message = f"{show(total)} spent or held of {show(limit)}: {show(total - limit)} over"

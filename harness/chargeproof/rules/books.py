@@ -8,7 +8,7 @@ from ..history.events import Reading
 from ..history.story import Call, Story, per_story
 from ..model import faults
 from ..model.money import ZERO
-from .jobs import Job, approved, jobs_of, margin
+from .jobs import Job, approved, is_modelled, jobs_of, margin
 from .rule import KEPT, Breach, Check, Verdicts, Waiting
 
 
@@ -68,10 +68,7 @@ def judged(statements: list[Statement], rule_id: str, triggers: Callable[[Call],
 
 @per_story
 def ledger_statements(story: Story) -> list[Statement]:
-    # What an unusual request costs, once admitted, is not known to the model.
-    if any(c.sent.kind == "act" and not c.ordinary and c.outcome != "refused" for c in story.calls):
-        return []
-    return read_books(story, _compare)
+    return read_books(story, _compare) if is_modelled(story) else []
 
 
 def by_the_books(rule_id: str, trigger: Callable[[Job, Call], bool]) -> Check:
@@ -110,7 +107,12 @@ def _compare(story: Story, call: Call, start: int) -> Discrepancy | None:
     for low, high in _used(reading, opening.baseline, spent, totals):
         if low > most + slack:
             message = f"the books hold or charge {show(low)}, and at most {show(most)} is due"
-            return _blamed(story, call, _why_over(jobs, low - most, slack, False), message)
+            return _blamed(
+                story,
+                call,
+                _why_over(jobs, low - most, slack, None if spent is None else False),
+                message,
+            )
         if high < least - slack or (least and not high):
             message = f"the books hold or charge {show(high)}, and at least {show(least)} is due"
             return _blamed(story, call, _why_under(story, jobs, call, start, least - high), message)
@@ -149,27 +151,32 @@ def _blamed(story: Story, call: Call, rule: str, message: str) -> Discrepancy:
     return Discrepancy(rule, message)
 
 
-def _why_over(jobs: list[Job], excess: Decimal, slack: Decimal, as_spent: bool) -> str:
+def _why_over(jobs: list[Job], excess: Decimal, slack: Decimal, in_spent: bool | None) -> str:
+    """`in_spent` is None where the books do not tell spent from held."""
+    if in_spent is False:
+        return "leaked-hold"
+
     def is_multiple_of(amount: Decimal) -> bool:
         return amount > 0 and excess >= amount - slack and (excess + slack) % amount <= 2 * slack
 
-    unreleased = [job.hold - job.charges[1] for job in jobs if job.subject.visits]
-    if not as_spent and any(abs(excess - each) <= slack for each in (*unreleased, sum(unreleased))):
+    unused = [job.hold - job.charges[1] for job in jobs if job.subject.visits]
+    if any(abs(excess - each) <= slack for each in (*unused, sum(unused))):
+        return "wrong-amount" if in_spent else "leaked-hold"
+    if not in_spent and any(is_multiple_of(job.hold) for job in jobs):
         return "leaked-hold"
-    for job in jobs:
-        repeated = len(job.subject.of_kind("act", "recover", "resume")) > 1 or bool(job.story.fired)
-        if is_multiple_of(job.charges[1]) and (as_spent or not is_multiple_of(job.hold)):
-            return "double-charge" if repeated or excess <= job.charges[1] else "wrong-amount"
-        if is_multiple_of(job.hold):
-            return "double-charge" if len(job.subject.acts) > 1 else "leaked-hold"
-    return "wrong-amount"
+    charges = [charge for job in jobs for charge in job.charges]
+    # Ten times the charge, or more, is a mistake of units rather than a repeat.
+    repeated = any(
+        is_multiple_of(each) and excess < 9 * each for each in (*charges, sum(charges, ZERO) / 2)
+    )
+    return "double-charge" if repeated else "wrong-amount"
 
 
 def _why_under(story: Story, jobs: list[Job], call: Call, start: int, shortfall: Decimal) -> str:
     open_jobs = [job for job in jobs if job.dispatched < start and job.may_settle > call.end]
     if story.terms.reserves and open_jobs:
-        waiting = story.faults <= faults.RACES and not any(
-            job.in_doubt(start, call.end) for job in open_jobs
+        waiting = story.faults <= faults.RACES and any(
+            job.in_flight(call.start, call.start) for job in open_jobs
         )
         return "unreserved-dispatch" if waiting else "early-release"
     slack = margin(story, call.sent.account)

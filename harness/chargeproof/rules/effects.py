@@ -15,6 +15,7 @@ from .rule import KEPT, Breach, Unsure, Verdict, Verdicts, Waiting, rule
     echoes="unstable-replay changed-content lost-result invented-success invented-failure"
     " wrong-amount double-charge unbilled-effect overspend ceiling-exceeded early-release"
     " stuck-key wrong-token concurrent-turn leaked-hold",
+    explains="changed-content",
 )
 def double_effect(story: Story) -> Verdicts:
     for subject in story.subjects:
@@ -66,14 +67,15 @@ def _doubled(story: Story, subject: Subject, first: Visit, second: Visit) -> Ver
     " provider's own id. Until then the honest answer is in progress or unknown.",
     needs="truth",
     echoes="unstable-replay wrong-amount lost-result receipt-mismatch double-charge"
-    " early-release lost-work",
+    " lost-work overspend",
 )
 def invented_success(story: Story) -> Verdicts:
     for subject in story.subjects if story.terms.can("truth") else ():
         proven = False
         for call in subject.views:
-            settled_at_nothing = call.reading.cost == 0 and not call.reading.evidence
-            if call.outcome != "committed" or settled_at_nothing:
+            # A gateway with no word for failure calls a declined job settled, at no cost.
+            at_no_cost = call.reading.cost == 0 and not call.reading.evidence
+            if call.outcome != "committed" or (at_no_cost and not story.terms.can("failed")):
                 continue
             proven = proven or bool(proven_effects(subject, call))
             if not any(visit.committed_at < call.end for visit in subject.visits):
@@ -134,7 +136,7 @@ def _committed_despite(story: Story, subject: Subject, call: Call) -> bool:
     " request that does not match it.",
     needs="keyed content",
     echoes="unstable-replay wrong-amount invented-success lost-result double-charge"
-    " overspend leaked-hold ceiling-exceeded",
+    " overspend leaked-hold ceiling-exceeded double-effect",
 )
 def changed_content(story: Story) -> Verdicts:
     for subject in story.subjects:

@@ -179,6 +179,11 @@ def all_jobs(story: Story) -> list[Job]:
     return [Job(story, subject) for subject in story.subjects if subject.acts]
 
 
+def is_modelled(story: Story) -> bool:
+    """False once a request that should have been refused was not: its cost is not known."""
+    return all(call.ordinary or call.outcome == "refused" for call in story.of_kind("act"))
+
+
 def jobs_of(story: Story, account: str) -> list[Job]:
     return [job for job in all_jobs(story) if job.account == account]
 

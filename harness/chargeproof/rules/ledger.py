@@ -64,7 +64,8 @@ def overspend(story: Story) -> Verdicts:
     " bill. Keep the hold until the provider states the cost of exactly this job.",
     needs="witness reserves",
     needs_fault=faults.DOUBTFUL,
-    echoes="overspend unbilled-effect wrong-amount invented-failure concurrent-turn",
+    echoes="overspend unbilled-effect wrong-amount invented-failure invented-success"
+    " concurrent-turn",
 )
 def early_release(story: Story) -> Verdicts:
     def kept_held(job: Job, read: Call) -> bool:
@@ -96,6 +97,7 @@ def leaked_hold(story: Story) -> Verdicts:
     needs="witness reserves shown-holds",
     needs_fault={"overlap"},
     echoes="overspend early-release",
+    explains="overspend early-release unbilled-effect",
 )
 def unreserved_dispatch(story: Story) -> Verdicts:
     check = by_the_books(

@@ -55,7 +55,7 @@ class Rule:
     liveness: bool = False  # load could fake a breach, so it is confirmed alone
     needs: tuple[str, ...] = ()  # abilities; "a|b" asks for either
     needs_fault: frozenset[str] = frozenset()  # any one of these
-    echoes: frozenset[str] = frozenset()  # rules that the same cause also breaks
+    echoes: frozenset[str] = frozenset()  # rules that the same cause breaks in the same plan
     explains: frozenset[str] = frozenset()  # rules whose findings it accounts for, across plans
 
     @property

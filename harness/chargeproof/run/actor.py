@@ -20,6 +20,8 @@ from .callers import SetupFailed
 from .calling import Calling, Result
 
 CENT: Final = Decimal("0.01")
+# An awkward share, so that a cost is never mistaken for a hold, or a rounding error hidden.
+USUAL_COST: Final = Decimal(5) / 13
 
 
 class Actor:
@@ -175,7 +177,7 @@ class Actor:
         else:
             scale = max(money.unit(intent.currency) / CENT, Decimal(1))  # 12.00 becomes 1200 yen
         amount = self._rounded(intent, intent.amount * scale)
-        cost = amount / 3 if intent.cost is None else intent.cost * scale
+        cost = amount * USUAL_COST if intent.cost is None else intent.cost * scale
         return Thread(name, intent, account, amount, min(cost, amount))
 
     def _rounded(self, intent: Intent, amount: Decimal) -> Decimal:
