@@ -61,8 +61,8 @@ def _caveats(verified: Verified) -> Iterator[str]:
         yield f"Also judged by rules that the run did not have: {', '.join(verified.newer_rules)}."
     if not verified.word_for_word:
         yield (
-            f"Another build of chargeproof ({report.version}) wrote the reports, so their verdict,"
-            " findings and rule statuses were compared, and their wording was not."
+            f"Another build of chargeproof ({report.version}) wrote the reports, so their results"
+            " were compared with the history, and their wording was not."
         )
     if verified.manifest.beside:
         yield f"Not evidence, and not checked: {', '.join(verified.manifest.beside)}."

@@ -17,7 +17,7 @@ from .statement import canonical
 try:
     from securesystemslib.dsse import Envelope
     from securesystemslib.exceptions import Error as SignatureError
-    from securesystemslib.signer import CryptoSigner, SSlibKey
+    from securesystemslib.signer import CryptoSigner, SSlibKey  # type: ignore[attr-defined]
 except ImportError:
     raise SetupError("Signatures need an extra: pip install 'chargeproof[sign]'") from None
 

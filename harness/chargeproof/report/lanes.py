@@ -29,6 +29,7 @@ class Step:
     milliseconds: int
     messages: tuple[tuple[str, str], ...]  # title, text
     books: tuple[Share, ...]
+    account: str  # whose books, where the plan has several
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ def lanes(story: Story, offending: int) -> Lanes:
             round((row.event.at - story.began.at) * 1000),
             tuple(_messages(story, row.event)),
             tuple(_shares(story, books, Decimal(scale or 1))),
+            _account(story, row.event),
         )
         for row, books in zip(rows, amounts, strict=True)
     ]
@@ -78,15 +80,21 @@ def _asks_for_books(event: Event) -> bool:
     return isinstance(event, Sent) and event.kind == "balance"
 
 
+def _account(story: Story, event: Event) -> str:
+    several = len(story.accounts) > 1 and isinstance(event, Replied)
+    return next((c.sent.account for c in story.calls if several and c.reply is event), "")
+
+
 def _messages(story: Story, event: Event) -> Iterator[tuple[str, str]]:
     wires: dict[str, Wire | None] = {}
     if isinstance(event, Sent | Replied):
         call = next(each for each in story.calls if each.sent.call == event.call)
-        wires = {"Request": call.sent.request, "Reply": call.reply and call.reply.response}
+        wires["Request"] = call.sent.request
+        wires["Reply"] = call.reply.response if call.reply else None
     elif isinstance(event, Arrived | Committed | Answered):
         visit = next(each for each in story.visits if each.arrived.visit == event.visit)
         wires["Request to the provider"] = visit.arrived.request
-        wires["The provider's reply"] = visit.answer and visit.answer.response
+        wires["The provider's reply"] = visit.answer.response if visit.answer else None
     for title, wire in wires.items():
         if wire:
             headers = (f"{name}: {value}" for name, value in wire.headers.items())

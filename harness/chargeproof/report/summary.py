@@ -11,7 +11,7 @@ from .text import MARKS
 MAX_BYTES: Final = 1_000_000  # GitHub drops a summary of over 1 MiB
 CUT: Final = b"The rest does not fit here. See report.html.\n"
 # Markup, maths, mentions, emoji, and what would turn a bare address into a link.
-MEANINGFUL: Final = re.compile(r"[\\`*_\[\]<>&|~#$@]|:(?=\S)|(?<=www)\.", re.IGNORECASE)
+MEANINGFUL: Final = re.compile(r"[\\`*_\[\]<>&|~#$@]|:(?=//|[\w+-]+:)|(?<=www)\.", re.IGNORECASE)
 
 
 def summary(reported: Reported) -> bytes:
