@@ -1,5 +1,6 @@
 """The child process of `fuzz`: reads a job, and prints each new patch as a line of JSON."""
 
+import gzip
 import signal
 import sys
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from typing import Any, Final
 import hypothesis
 import msgspec
 from hypothesis.errors import Unsatisfiable
+from hypothesis.internal.charmap import charmap_file
 from schemathesis import Case, GenerationMode
 from schemathesis.core import NOT_SET
 from schemathesis.core.control import SkipTest
@@ -145,7 +147,16 @@ def _narrowed(schema: Any, sent: set[str], random: Random) -> Any:
     return {key: _narrowed(value, sent, random) for key, value in narrow.items()}
 
 
+def _seed_codec_tables() -> None:
+    """Hypothesis would find these by encoding every code point: 2 s and 200 MB, on each run."""
+    for codec, encodable in (("utf-8", [[0, 0xD7FF], [0xE000, 0x10FFFF]]), ("ascii", [[0, 127]])):
+        path = charmap_file(f"codec-v2-{codec}")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(gzip.compress(msgspec.json.encode([encodable, []])))
+
+
 def main() -> None:
+    _seed_codec_tables()
     job = msgspec.json.decode(sys.stdin.buffer.read(), type=Job)
     # CPU time, so that a busy machine draws the same cases. It ends this process by itself.
     signal.setitimer(signal.ITIMER_PROF, job.seconds)
