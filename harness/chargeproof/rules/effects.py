@@ -175,6 +175,7 @@ def _on_another_operation(story: Story, subject: Subject) -> Verdicts:
     hint="Carry one exact amount, in one unit, from the request to the provider, the books and"
     " the reply. If only the units differ, set `money` for that side in the target file.",
     needs="amount",
+    echoes="leaked-hold false-refusal",
 )
 def wrong_amount(story: Story) -> Verdicts:
     show, tolerance = story.terms.money.show, story.terms.tolerance

@@ -83,7 +83,6 @@ def early_release(story: Story) -> Verdicts:
     liveness=True,
     needs="witness reserves",
     echoes="false-refusal",
-    explains="double-charge wrong-amount",
 )
 def leaked_hold(story: Story) -> Verdicts:
     yield from by_the_books("leaked-hold", _settled)(story)

@@ -156,6 +156,7 @@ class Actor:
                 marker.ceiling, marker.cost = thread.amount, thread.cost
             self.markers[ref] = self.session.record.expect(marker)
         marker = self.markers[ref]
+        marker.currency = currency if amount is not None else marker.currency
         if amount is not None and marker.ceiling is not None:
             marker.ceiling = min(marker.ceiling, amount)
         return marker

@@ -44,7 +44,9 @@ class Provider:
         currency, amount = text("currency"), expression.first(route.read.get("amount", []), request)
         try:
             if amount is not None:
-                amount = self.money(route).read(amount, marker.currency)
+                amount = self.money(route).read(
+                    amount, marker.currency and (currency or marker.currency)
+                )
         except NotMoney as error:
             # A fuzzed request may carry anything, and a target may pass it on.
             if not marker.log.story or marker.log.story.began.purpose != "fuzz":
