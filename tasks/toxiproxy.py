@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -39,3 +40,8 @@ def _build_with_newer_dependencies(scratch: Path) -> None:
 def _go(scratch: Path, *arguments: str) -> None:
     env = os.environ | {"GOBIN": str(scratch), "GOWORK": "off"}
     subprocess.run(["go", *arguments], cwd=scratch, env=env, check=True)
+
+
+if __name__ == "__main__":
+    if install(Path(sys.argv[1])) is None:
+        print("Go is not installed, so toxiproxy-server was not built and its tests will skip.")

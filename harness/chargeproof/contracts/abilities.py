@@ -77,6 +77,7 @@ def abilities(file: TargetFile, contract: Contract, terms: Terms) -> frozenset[s
         "slots": bool(terms.slots),
         "funding": "funding" in sent and ("act", "funding") in reads and _funds_sources(file),
         "cumulative": file.terms.cumulative and _can_fund_again(file),
+        "search": any("key" not in route.read for route in lookups),
         "errors-commit": all(route.errors_commit for route in effects),
         "lying-lookup": any(
             contract.lookups_lie if r.may_lie is None else r.may_lie for r in lookups

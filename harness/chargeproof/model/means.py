@@ -36,6 +36,13 @@ class Means(Struct, frozen=True, kw_only=True):
             # A new key and, later, a new token would leave two requests with nothing in common.
             if {step.change for step in plan.steps if step.intent == name} >= {"key", "token"}:
                 return "one of `key` and `token` to stay the same"
+        identical = any(
+            (step.by == "stranger" and step.change != "ref") or step.change == "operation"
+            for step in plan.steps
+        )
+        in_doubt = plan.planned_faults() & (faults.DOUBTFUL | faults.SHARED | {"client-abort"})
+        if identical and in_doubt and self.terms.can("search"):
+            return "intents that differ, since the provider's lookup cannot tell twins apart"
         several = len({step.intent for step in plan.steps}) > 1
         blurred = plan.planned_faults() & (faults.DOUBTFUL | faults.SHARED | {"request-late"})
         if several and not self.terms.can("marker") and (blurred or self.terms.truth == "probe"):
