@@ -21,6 +21,9 @@ PROVIDER: Final = Column("provider", ("provider-reply-lost", "provider-late"), (
 CRASH: Final = Column("crash", ("crash",), ("stop",))
 REDIS: Final = Column("redis", ("link-down", "link-reply-lost", "link-slow"))
 COLUMNS: Final = (NO_FAULT, RACES, PROVIDER, CRASH, REDIS)
+# Only default runs fire these.
+PROVIDER_ERROR: Final = Column("provider-error", ("provider-error",))
+HANG_UP: Final = Column("hang-up", ("client-abort",))
 
 Verdicts = Mapping[Column, tuple[str, ...]]
 PASS: Final = ()
@@ -70,13 +73,15 @@ TARGETS: Final = {
             CRASH: ("stuck-key",),
             REDIS: ("stuck-key",),
         },
+        may_break={PROVIDER_ERROR: ("stuck-key",)},  # a handler that raises keeps the key claimed
         service="redis",
         waits=(CRASH, REDIS),
     ),
     "fastidempotent-redis": Target(
         "fastidempotent-redis/chargeproof.toml",
         {NO_FAULT: ("cross-caller",), RACES: PASS, PROVIDER: PASS, CRASH: DOUBLE, REDIS: DOUBLE},
-        may_break={RACES: DOUBLE},
+        # A retry after a hang-up can land in the same race. A handler that raises frees the key.
+        may_break={RACES: DOUBLE, HANG_UP: DOUBLE, PROVIDER_ERROR: DOUBLE},
         service="redis",
         waits=(CRASH, REDIS),
     ),
@@ -86,6 +91,7 @@ TARGETS: Final = {
     "litellm": Target(
         "litellm/chargeproof.toml",
         {NO_FAULT: PASS, RACES: ("overspend",), PROVIDER: ("unbilled-effect",)},
+        may_break={HANG_UP: ("unbilled-effect",)},  # it charges a cut stream for what it relayed
         leave_out=("crash", "stop"),  # each restart takes 8 s
     ),
     "inferrail": Target(

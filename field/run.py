@@ -47,7 +47,8 @@ class Cell:
     def options(self) -> list[str]:
         seed, left_out = ["--seed", str(self.seed)], TARGETS[self.name].leave_out
         if self.column is not DEFAULT:
-            return [*seed, "--faults", ",".join(self.column.faults) or "none"]
+            fired = ",".join(self.column.faults) or "none"
+            return [*seed, "--faults", fired, "--phases", "sweep,explore"]  # fuzzing fires no fault
         kept = ",".join(fault for fault in faults.ALL if fault not in left_out)
         return [*seed, "--faults", kept] if left_out else seed
 
