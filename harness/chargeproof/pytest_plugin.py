@@ -23,6 +23,8 @@ OPTIONS: Final[dict[str, dict[str, Any]]] = {
     "faults": {"metavar": "A,B|none", "help": "Fire only these faults."},
     "report_dir": {"metavar": "DIR", "help": "Each run gets a new folder here. Default: reports/."},
     "allow_hosts": {"metavar": "HOST", "action": "append", "help": "Allow a host beyond loopback."},
+    "subjects": {"metavar": "NAME=DIGEST", "action": "append", "help": "The build under test."},
+    "sign": {"metavar": "KEY.pem", "help": "Sign the evidence with this private key."},
     "toxiproxy": {"action": "store_true", "help": "Inject faults with toxiproxy-server."},
     "toxiproxy_url": {"metavar": "URL", "help": "Use a Toxiproxy that is already running."},
 }
@@ -31,7 +33,9 @@ OPTIONS: Final[dict[str, dict[str, Any]]] = {
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("chargeproof")
     for name, settings in OPTIONS.items():
-        flag = "allow-host" if name == "allow_hosts" else name.replace("_", "-")
+        flag = (name.removesuffix("s") if settings.get("action") == "append" else name).replace(
+            "_", "-"
+        )
         group.addoption(f"--chargeproof-{flag}", dest=f"chargeproof_{name}", **settings)
     parser.addini("chargeproof_files", "Target files to run without being named.", type="paths")
 

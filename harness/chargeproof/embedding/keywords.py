@@ -37,6 +37,10 @@ class ReplayOptions(CheckOptions, total=False):
     """Where the evidence goes. By default, a new folder under reports/."""
     toxiproxy: bool
     toxiproxy_url: str | None
+    subjects: Mapping[str, str]
+    """The build that the evidence is about: names, each with sha256:HEX or a Git commit."""
+    sign: StrPath | None
+    """A PEM private key to sign the evidence with."""
     rules: Sequence[Rule]
     """Judged beside the contract's own."""
 
@@ -73,6 +77,8 @@ def read(file: StrPath, given: Mapping[str, Any], known: type) -> tuple[Loaded, 
 def _as_on_the_command_line(name: str, value: Any) -> Any:
     """The command's own parameters do the checking, so both accept the same values."""
     parameter = next(each for each in running.run.params if each.name == name)
+    if isinstance(value, Mapping):
+        value = [f"{key}={each}" for key, each in value.items()]
     words = [str(each) for each in (value if isinstance(value, list | tuple | set) else [value])]
     typed = words if parameter.multiple else ("/" if name == "shard" else ",").join(words)
     try:
