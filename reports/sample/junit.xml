@@ -1,6 +1,6 @@
 <?xml version='1.0' encoding='utf-8'?>
-<testsuites name="chargeproof" tests="15" failures="1" errors="0" skipped="3" time="4.84">
-  <testsuite name="chargeproof.idempotent" tests="15" failures="1" errors="0" skipped="3" time="4.84" timestamp="2027-01-01T21:56:55">
+<testsuites name="chargeproof" tests="15" failures="1" errors="0" skipped="4" time="2.63">
+  <testsuite name="chargeproof.idempotent" tests="15" failures="1" errors="0" skipped="4" time="2.63" timestamp="2027-01-01T22:06:49">
     <properties>
       <property name="verdict" value="fail" />
       <property name="truth" value="witness" />
@@ -13,10 +13,10 @@
     <testcase classname="chargeproof.idempotent" name="double-effect">
       <failure message="one key, two provider commits" type="double-effect">✗ double-effect   one key, two provider commits             needs: provider-reply-lost
 
-  1  caller   → POST /charges    key e833…  amount 1200
+  1  caller   → POST /charges    key 8243…  amount 1200
      provider ✓ committed e_01, then closed the connection
      caller   ← 502
-  2  caller   → POST /charges    key e833…  amount 1200  (audit)
+  2  caller   → POST /charges    key 8243…  amount 1200  (audit)
      provider ✓ committed e_02                              ← the second charge
      caller   ← 201 e_02
 
@@ -25,7 +25,7 @@
   Reproduced 10 of 10:  chargeproof replay reports/sample/findings/1.json --target reports/sample/demo/chargeproof.toml</failure>
     </testcase>
     <testcase classname="chargeproof.idempotent" name="changed-content">
-      <system-out>Exercised 7 times.</system-out>
+      <skipped message="untested: its trigger was never observed" />
     </testcase>
     <testcase classname="chargeproof.idempotent" name="invented-success">
       <system-out>Exercised 37 times.</system-out>

@@ -62,8 +62,9 @@ def verify(
     same_code = manifest.writer == this_writer()
     if not same_code and history.opened.version != version("chargeproof"):
         trusted, newer = trusted | (had - has), has - had
-        altered += f", or chargeproof {history.opened.version} judged it by other rules"
-    _refuse(altered, agreement.fact_problems(stored, derived, trusted, newer))
+    or_else = f", or the build of chargeproof {derived.version} that wrote it had other rules"
+    disagrees = altered if same_code else altered + or_else
+    _refuse(disagrees, agreement.fact_problems(stored, derived, trusted, newer))
     _refuse(altered, agreement.format_problems(folder, stored))
     if same_code:
         _refuse(altered, _reworded(folder, manifest, stored if trusted else derived, history))
