@@ -119,8 +119,9 @@ class Casebook:
         return [case for case in self._distinct(standing) if not case.trials]
 
     def broken(self) -> set[str]:
-        """The rules with a breach, whether it is a finding or is put down to another."""
-        return {case.first.rule.id for case in self._cases.values() if case.confirmed}
+        """The rules that break with no fault in play, even if another finding is to blame."""
+        firsts = (case.first for case in self._cases.values() if case.confirmed)
+        return {first.rule.id for first in firsts if not first.faults}
 
     def dismissed(self) -> list[Case]:
         return [case for case in self._cases.values() if case.dismissed]
@@ -175,7 +176,9 @@ class Casebook:
             return bool(cause.faults) or not self.waiver_of(cause) or bool(self.waiver_of(other))
         related = other.rule.id in cause.rule.explains
         same_place = cause.operation == other.operation and not other.cause
-        return related and same_place and not self.waiver_of(cause)
+        # Once waived, it still accounts for what breaks only under the very same faults.
+        same_trigger = bool(cause.faults) or not self.waiver_of(cause)
+        return related and same_place and same_trigger
 
 
 def _sighting(story: Story, rule: Rule, breach: Breach) -> Sighting:

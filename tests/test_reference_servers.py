@@ -1,0 +1,77 @@
+"""Each rule catches a defect and passes a correct server, over real sockets and processes.
+
+`nox -s matrix` runs every defect, on many seeds.
+"""
+
+import os
+
+import pytest
+
+from chargeproof.contracts import CONTRACTS
+from chargeproof.run.options import Options
+from chargeproof_fixtures import catalog
+from support.toxiproxy import require_toxiproxy
+from tasks import postgres
+from tasks.matrix import Cell, try_cell
+
+VARIANTS = [(name, each) for name in CONTRACTS for each in catalog.variants(name).values()]
+FIRST_OF_EACH_RULE = {
+    (contract, each.breaks): each.name for contract, each in reversed(VARIANTS) if each.breaks
+}
+NEEDS_A_SHARED_FAULT = [
+    ("idempotent", "memory-only-keys"),
+    ("idempotent", "frees-key-on-sigterm"),
+    ("idempotent", "short-replay-window"),
+    ("budget", "per-replica-balance"),
+    ("budget", "webhook-charges-again"),
+]
+DEFECTS = [*((c, name) for (c, _), name in FIRST_OF_EACH_RULE.items()), *NEEDS_A_SHARED_FAULT]
+
+
+def problem(contract, variant, dialect=False, **options):
+    broken = bool(catalog.variants(contract)[variant].breaks)
+    chosen = Options(**{"seed": 7, "plans": 20, "fail_fast": broken} | options)
+    return try_cell(Cell(contract, variant, chosen, dialect)).problem
+
+
+@pytest.fixture
+def postgres_server(monkeypatch):
+    if postgres.programs() is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL is not installed")
+    with postgres.running() as address:
+        monkeypatch.setenv("POSTGRES", address)
+        yield
+
+
+def test_every_rule_has_a_defect_that_breaks_it():
+    rules = {rule.id for contract in CONTRACTS.values() for rule in contract.rules}
+    assert {rule for _, rule in FIRST_OF_EACH_RULE} == rules
+
+
+@pytest.mark.parametrize(
+    ("contract", "style"), [(c, v.name) for c, v in VARIANTS if not v.breaks and not v.needs]
+)
+def test_a_correct_server_passes_with_every_applicable_rule_exercised(contract, style):
+    assert problem(contract, style) is None
+
+
+@pytest.mark.parametrize(("contract", "defect"), sorted(set(DEFECTS)))
+def test_a_defect_is_found_under_its_rule_and_shrunk(contract, defect):
+    assert problem(contract, defect) is None
+
+
+@pytest.mark.parametrize("defect", ["timeout-frees-hold", "holds-not-counted"])
+def test_another_wire_format_gives_the_same_verdicts(defect):
+    assert problem("budget", defect, dialect=True) is None
+
+
+@pytest.mark.parametrize("variant", [v.name for _, v in VARIANTS if v.needs == "postgres"])
+def test_faults_on_a_real_database_link_tell_right_from_wrong(variant, postgres_server):
+    faults = ("link-down", "link-reply-lost", "link-slow", "provider-reply-lost")
+    assert problem("budget", variant, faults=faults, phases=("sweep",)) is None
+
+
+@pytest.mark.parametrize("variant", ["answers-409", "frees-key-on-unknown"])
+def test_real_toxiproxy_gives_the_same_verdicts(variant):
+    require_toxiproxy()
+    assert problem("idempotent", variant, toxiproxy=True, phases=("sweep",)) is None
