@@ -62,6 +62,11 @@ class Call:
         return self.end != NEVER
 
     @property
+    def heeded(self) -> bool:
+        """Whether the target looked at the request. Rate limiting says nothing about it."""
+        return self.answered and not self.reading.throttled
+
+    @property
     def last(self) -> Event:
         return self.reply or self.sent
 
@@ -119,8 +124,12 @@ class Subject:
 
     @property
     def views(self) -> list[Call]:
-        """The calls whose replies describe the job."""
-        return [call for call in self.calls if call.sent.kind in JOB_KINDS]
+        """The calls whose replies describe the job. A bare 200 to a cancel does not."""
+        return [
+            call
+            for call in self.calls
+            if call.sent.kind in JOB_KINDS and (call.sent.kind != "cancel" or call.reading.mapped)
+        ]
 
     def of_kind(self, *kinds: str) -> list[Call]:
         return [call for call in self.calls if call.sent.kind in kinds]
@@ -222,8 +231,10 @@ def _subjects(story: Story) -> list[Subject]:
         name = call.sent.subject
         if not call.ordinary or not call.sent.ref or name in unusual:
             continue
-        if name in subjects and call.sent.kind == "act" and _expired(story, subjects[name], call):
-            retired.append(subjects.pop(name))
+        if call.sent.kind == "act" and (known_as := subjects.get(name)):
+            overdue = any(each.name == name for each in retired)
+            if _expired(story, known_as, call) or (overdue and _replayed(story, known_as, call)):
+                retired.append(subjects.pop(name))
         subject = subjects.get(name) or subjects.setdefault(name, Subject(name))
         subject.calls.append(call)
         if call.sent.kind == "act" and call.reached:
@@ -245,3 +256,11 @@ def _expired(story: Story, subject: Subject, call: Call) -> bool:
     first, last = subject.acts[0].sent, call.last
     jumped = sum(event.seconds for event in story.fired if first.seq < event.seq < last.seq)
     return last.at - first.at + jumped >= story.terms.replay_window
+
+
+def _replayed(story: Story, subject: Subject, call: Call) -> bool:
+    """Whether a key past its window was only replayed so far, and so may be forgotten yet."""
+    acts = subject.acts
+    if not acts or not all(act.outcome == "committed" and act.end < call.start for act in acts):
+        return False
+    return not any(acts[0].start < v.start < call.start for v in story.effects(acts[0].sent.ref))

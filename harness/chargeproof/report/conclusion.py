@@ -156,6 +156,8 @@ def _doubts(history: History, book: Casebook, results: Sequence[RuleResult]) -> 
             yield f"The rule {result.id} was never exercised."
         elif result.id in terms.required_rules and not result.exercised:
             yield f"The rule {result.id} is required, and was not exercised."
+    if results and not any(result.exercised for result in results):
+        yield "No rule was exercised."
     for fault in terms.required_faults:
         if not book.fired[fault] and not history.opened.replay:
             yield f"The fault {fault} is required, and never fired."

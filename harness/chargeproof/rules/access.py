@@ -3,7 +3,7 @@
 from ..history.story import SUCCESS, Call, Story, Subject
 from ..model import faults
 from .matching import key_sharers, proven_effects
-from .rule import KEPT, Breach, Verdict, Verdicts, after_patience, rule
+from .rule import KEPT, Breach, Verdicts, after_patience, rule
 
 # Shorter ids may be counters that each tenant has for itself.
 UNIQUE_ID_LENGTH = 8
@@ -19,9 +19,13 @@ UNIQUE_ID_LENGTH = 8
 )
 def cross_caller(story: Story) -> Verdicts:
     for call in story.calls:
-        if call.sent.by == "intruder" and call.answered:
+        if call.sent.by != "intruder" or not call.answered:
+            continue
+        if _served(story, call):
             message = f"`{call.sent.operation}` serves one tenant what is another's"
-            yield Breach(message, call.last, "not theirs", call) if _served(story, call) else KEPT
+            yield Breach(message, call.last, "not theirs", call)
+        elif call.heeded:
+            yield KEPT
     for subject in story.subjects:
         for other in key_sharers(story, subject):
             if (subject.acts[0].sent.by == "stranger") != (other.acts[0].sent.by == "stranger"):
@@ -35,8 +39,23 @@ def _served(story: Story, call: Call) -> bool:
     if call.sent.kind == "balance":
         return any((reading.approved, reading.available, reading.spent, reading.held))
     describes_job = reading.mapped and call.outcome not in ("refused", "failed", "unknown")
-    own_id = call.outcome != "refused" and reading.id
-    return bool(describes_job or own_id or reading.evidence or reading.artifact)
+    return bool(
+        describes_job or _gives_away_id(story, call) or reading.evidence or reading.artifact
+    )
+
+
+def _gives_away_id(story: Story, call: Call) -> bool:
+    """An error may carry an id of its own, or repeat the one that was asked for."""
+    name = call.reading.id
+    if not name or call.outcome in SUCCESS:
+        return bool(name)
+    owners = any(other.ordinary and other.reading.id == name for other in story.calls)
+    return owners and call.outcome != "refused" and not _was_sent(call, name)
+
+
+def _was_sent(call: Call, name: str) -> bool:
+    request = call.sent.request
+    return name == call.sent.key or bool(request and (name in request.line or name in request.body))
 
 
 def _caused_effect(story: Story, call: Call) -> bool:
@@ -84,8 +103,13 @@ def _got_theirs(story: Story, subject: Subject, other: Subject, call: Call) -> b
     if call is not first or not earlier:
         return False
     mine = _name_of_result(call)
-    if len(mine) >= UNIQUE_ID_LENGTH and any(_name_of_result(c) == mine for c in earlier):
+    same_name = len(mine) >= UNIQUE_ID_LENGTH and any(_name_of_result(c) == mine for c in earlier)
+    # An id may be derived from the key, so it proves nothing once each had its own provider call.
+    if same_name and len({*subject.visits, *other.visits}) < 2:
         return True
+    never_run = story.terms.truth == "witness" and not subject.visits
+    if never_run and call.outcome == "committed" and call.reading.id == earlier[0].reading.id:
+        return bool(call.reading.id)
     if any(proven_effects(subject, call) & proven_effects(other, c) for c in earlier):
         return True
     both_done = call.outcome == "committed" and any(c.outcome == "committed" for c in earlier)
@@ -97,8 +121,7 @@ def _got_theirs(story: Story, subject: Subject, other: Subject, call: Call) -> b
 def _name_of_result(call: Call) -> str:
     """An id that the caller chose itself proves nothing."""
     name = call.reading.evidence or call.reading.job or call.reading.id or ""
-    request = call.sent.request
-    return "" if request and (name in request.body or name == call.sent.key) else name
+    return "" if _was_sent(call, name) else name
 
 
 @rule(
@@ -112,7 +135,7 @@ def unauthorized(story: Story) -> Verdicts:
     for call in story.calls:
         if call.sent.by in ("anonymous", "unprivileged") and call.answered:
             message = f"an {call.sent.by} caller's {call.sent.operation} was carried out"
-            yield _turned_away(story, call, message)
+            yield from _turned_away(story, call, message)
 
 
 @rule(
@@ -127,21 +150,22 @@ def invalid_accepted(story: Story) -> Verdicts:
     for call in story.calls:
         if call.sent.invalid and not call.sent.fuzzed and call.answered:
             message = f"an invalid {call.sent.operation} ({call.sent.invalid}) was admitted"
-            yield _turned_away(story, call, message)
+            yield from _turned_away(story, call, message)
         elif call.sent.fuzzed and call.answered and story.terms.can("truth"):
             commits = [visit.commit for visit in story.effects(call.sent.ref) if visit.commit]
             if commits and call.outcome == "refused":
                 yield Breach(
                     "a request was refused, and still charged", commits[0], "charged", call
                 )
-            elif call.sent.invalid:
+            elif call.sent.invalid and call.heeded:
                 yield KEPT
 
 
-def _turned_away(story: Story, call: Call, message: str) -> Verdict:
+def _turned_away(story: Story, call: Call, message: str) -> Verdicts:
     if call.outcome in (*SUCCESS, "held") or _caused_effect(story, call):
-        return Breach(message, call.last, "must be refused", call)
-    return KEPT
+        yield Breach(message, call.last, "must be refused", call)
+    elif call.heeded:
+        yield KEPT
 
 
 @rule(
@@ -153,7 +177,7 @@ def _turned_away(story: Story, call: Call, message: str) -> Verdict:
 )
 def lax_validation(story: Story) -> Verdicts:
     for call in story.calls:
-        if call.sent.fuzzed and call.sent.invalid and call.answered:
+        if call.sent.fuzzed and call.sent.invalid and call.heeded:
             commits = [visit.commit for visit in story.effects(call.sent.ref) if visit.commit]
             message = f"an invalid request was carried out: {call.sent.invalid}"
             yield Breach(message, commits[0], "charged", call) if commits else KEPT
@@ -167,9 +191,10 @@ def lax_validation(story: Story) -> Verdicts:
     needs_fault={"provider-decline", "provider-error"},
 )
 def leaked_text(story: Story) -> Verdicts:
-    errors = [v.end for v in story.visits if v.answer and v.answer.answer != "ok"]
+    worded = ("declined", "rejected", "error")  # a dropped call has no text to repeat
+    errors = [v.end for v in story.visits if v.answer and v.answer.answer in worded]
     for call in story.calls:
         if call.reading.leaks:
             yield Breach("the provider's error text reaches the caller", call.last, "leak", call)
-        elif errors and call.answered and call.end > errors[0]:
+        elif errors and call.answered and call.end > min(errors):
             yield KEPT

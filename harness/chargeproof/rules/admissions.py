@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from decimal import Decimal
 
-from ..history.story import NEVER, SUCCESS, Call, Story, per_story
+from ..history.story import NEVER, SUCCESS, Call, Story, Visit, per_story
 from ..model.admission import Move, explains_refusal
 from ..model.money import ZERO
 from .jobs import Job, all_jobs, approved, fundings, is_modelled, jobs_of, margin
+from .matching import may_be_admitted
 from .rule import KEPT, Breach, Verdict, Verdicts, Waiting
 
 
@@ -27,17 +28,26 @@ def _decisions(story: Story) -> list[Decision]:
         if job.source != "wallet" or job.account not in story.accounts:
             continue
         others = [other for other in jobs_of(story, job.account) if other is not job]
-        if job.subject.visits:
-            decisions += _admission(story, job, others)
+        for visit in _attempts(story, job):
+            decisions += _admission(story, job, others, visit)
         for call in _refusals(job):
             decisions += _refusal(story, job, others, call)
     return decisions
 
 
-def _admission(story: Story, job: Job, others: list[Job]) -> list[Decision]:
+def _attempts(story: Story, job: Job) -> list[Visit]:
+    """The provider calls that need room: the first, and a retry of what was never billed."""
+    visits = job.subject.visits
+    if not story.terms.reserves:
+        return visits[:1]
+    billed = next((index for index, visit in enumerate(visits) if visit.commit), len(visits))
+    return visits[: billed + 1]
+
+
+def _admission(story: Story, job: Job, others: list[Job], visit: Visit) -> list[Decision]:
     """Admitting as late, and releasing as early, as the history allows leaves the most room."""
-    terms, visit = story.terms, job.subject.visits[0]
-    at = job.dispatched if terms.reserves else job.subject.visits[-1].end
+    terms = story.terms
+    at = visit.start if terms.reserves else job.subject.visits[-1].end
     limit = approved(story, job.account, at, at)[1]
     own = job.least_hold if terms.reserves else job.billed
     total = own + sum(other.least(at, at) for other in others)
@@ -68,10 +78,7 @@ def _refusals(job: Job) -> list[Call]:
         call
         for call in (first, *([] if subject.of_kind("cancel") else resumes))
         if call.outcome in ("refused", "held") and not call.reading.throttled
-        if job.dispatched > call.end
-        if not any(
-            c.start < call.end and c.outcome not in ("refused", "held") for c in subject.acts
-        )
+        if job.dispatched > call.end and not may_be_admitted(subject, call.end)
     ]
 
 
@@ -80,9 +87,8 @@ def _refusal(story: Story, job: Job, others: list[Job], call: Call) -> list[Deci
         return _rightly_refused(story, job, others, call)
     leaked = story.terms.reserves and _explained(story, job, others, call, call.start, settle=False)
     rule = "leaked-hold" if leaked else "false-refusal"
-    if not _explained(
-        story, job, others, call, story.seq_before(call.sent, story.terms.settle_within)
-    ):
+    lagged = story.seq_before(call.sent, story.terms.settle_within)
+    if not _explained(story, job, others, call, lagged):
         needed = story.terms.money.show(job.hold)
         message = f"{needed} is refused, though " + ("it was released" if leaked else "it fits")
         return [Decision(rule, Breach(message, call.last, "refused", call))]
@@ -122,11 +128,28 @@ def _explained(
         return True
     if terms.slots and sum(not _left_slot(other, start) for other in admitted) >= terms.slots:
         return True
-    moves = _approvals(story, job.account, start)
-    for other in admitted:
-        if other in others and other.source in ("wallet", None):
-            moves += _moves(other, start)[: 2 if settle else 1]
-    return explains_refusal(moves, job.hold + margin(story, job.account), call.start, call.end)
+    rivals = [o for o in admitted if o in others and o.source in ("wallet", None)]
+    leeway = _leeway(story, job.account, rivals)
+    moves = _approvals(story, job.account, start, leeway)
+    moves += [_reservation(rival) for rival in rivals]
+    moves += [_settlement(rival, start) for rival in rivals if settle]
+    needed = job.hold + margin(story, job.account) + leeway
+    return explains_refusal(moves, needed, call.start, call.end)
+
+
+def _leeway(story: Story, account: str, rivals: list[Job]) -> Decimal:
+    """How much more room the gateway may have had for the rivals than the search gives it.
+
+    The search takes the least that was approved and the most that each rival counts for. Added
+    to the approvals and to the refused hold alike, this lets in every rival that may have got in.
+    """
+    leeway = story.accounts[account].doubt + story.terms.allowance + margin(story, account)
+    for rival in rivals:
+        least_charge, most_charge = rival.charges
+        # Between two attempts a job may have held nothing.
+        least_hold = rival.least_hold if len(rival.subject.visits) < 2 else ZERO
+        leeway += max(_reservation(rival).amount - least_hold, most_charge - least_charge)
+    return leeway
 
 
 def _left_slot(job: Job, start: int) -> bool:
@@ -134,7 +157,7 @@ def _left_slot(job: Job, start: int) -> bool:
     return any(call.outcome in ends and call.end < start for call in job.subject.views)
 
 
-def _approvals(story: Story, account: str, start: int) -> list[Move]:
+def _approvals(story: Story, account: str, start: int, leeway: Decimal) -> list[Move]:
     opening = story.accounts[account]
     totals: list[tuple[Decimal, int, int]] = [(opening.amount - opening.doubt, 0, opening.seq)]
     totals += [
@@ -142,18 +165,22 @@ def _approvals(story: Story, account: str, start: int) -> list[Move]:
         for call in fundings(story, account)
         if call.start > opening.seq and call.outcome != "refused"
     ]
-    return [_lagging(Move("approve", "", *total), start) for total in totals]
+    moves = (Move("approve", "", total + leeway, began, ended) for total, began, ended in totals)
+    return [_lagging(move, start) for move in moves]
 
 
-def _moves(job: Job, start: int) -> list[Move]:
-    name, never_sent = job.subject.name, job.dispatched == NEVER
-    return [
-        Move("reserve", name, job.most(0, NEVER - 1), job.asked, job.dispatched, never_sent),
-        _lagging(Move("settle", name, job.charges[1], job.may_settle, job.must_settle), start),
-    ]
+def _reservation(job: Job) -> Move:
+    hold, never_sent = job.most(0, NEVER - 1), job.dispatched == NEVER
+    return Move("reserve", job.subject.name, hold, job.asked, job.dispatched, optional=never_sent)
+
+
+def _settlement(job: Job, start: int) -> Move:
+    move = Move("settle", job.subject.name, job.charges[1], job.may_settle, job.must_settle)
+    return _lagging(move, start)
 
 
 def _lagging(move: Move, start: int) -> Move:
+    """What had not ended by `start` need not have taken effect at all."""
     if move.end < start:
         return move
     return Move(move.kind, move.job, move.amount, move.start, NEVER, optional=True)

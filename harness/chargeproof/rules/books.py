@@ -8,6 +8,7 @@ from ..history.events import Reading
 from ..history.story import Call, Story, per_story
 from ..model import faults
 from ..model.money import ZERO
+from .blame import Column, why_over, why_under
 from .jobs import Job, approved, is_modelled, jobs_of, margin
 from .rule import KEPT, Breach, Check, Verdicts, Waiting
 
@@ -16,6 +17,7 @@ from .rule import KEPT, Breach, Check, Verdicts, Waiting
 class Discrepancy:
     rule: str
     message: str
+    waited: bool = False  # books that only lag for longer, under load, would look the same
 
 
 @dataclass(frozen=True)
@@ -36,10 +38,8 @@ def read_books(story: Story, compare: Compare) -> list[Statement]:
     reads = [c for c in story.of_kind("balance") if c.ordinary and c.outcome == "committed"]
     statements = []
     for call in reads:
-        if (
-            call.sent.account not in story.accounts
-            or call.start < story.accounts[call.sent.account].seq
-        ):
+        opening = story.accounts.get(call.sent.account)
+        if opening is None or call.start < opening.seq:
             continue
         prompt = compare(story, call, call.start)
         start = story.seq_before(call.sent, story.terms.settle_within)
@@ -56,13 +56,15 @@ def _same_books(one: Call, other: Call) -> bool:
 
 def judged(statements: list[Statement], rule_id: str, triggers: Callable[[Call], bool]) -> Verdicts:
     for statement in statements:
-        call = statement.call
-        if statement.lagged and statement.lagged.rule == rule_id:
-            yield Breach(statement.lagged.message, call.last, "the books", call)
-        elif statement.prompt and not statement.lagged:
-            if statement.prompt.rule == rule_id and statement.latest:
+        call, prompt, lagged = statement.call, statement.prompt, statement.lagged
+        has_figures = call.reading.spent is not None or call.reading.available is not None
+        if lagged:
+            if lagged.rule == rule_id:
+                yield Breach(lagged.message, call.last, "the books", call, waited=lagged.waited)
+        elif prompt:
+            if prompt.rule == rule_id and statement.latest:
                 yield Waiting(call)
-        elif not statement.prompt and triggers(call):
+        elif has_figures and triggers(call):
             yield KEPT
 
 
@@ -103,19 +105,15 @@ def _compare(story: Story, call: Call, start: int) -> Discrepancy | None:
         spent = reading.spent - _base(opening.baseline).get("spent", ZERO)
         if spent > most + slack:
             message = f"the books show {show(spent)} spent, and at most {show(most)} is due"
-            return _blamed(story, call, _why_over(jobs, spent - most, slack, True), message)
+            return _blamed(story, call, why_over(story, account, spent - most, "spent"), message)
+    column: Column = "either" if spent is None else "held"
     for low, high in _used(reading, opening.baseline, spent, totals):
         if low > most + slack:
             message = f"the books hold or charge {show(low)}, and at most {show(most)} is due"
-            return _blamed(
-                story,
-                call,
-                _why_over(jobs, low - most, slack, None if spent is None else False),
-                message,
-            )
+            return _blamed(story, call, why_over(story, account, low - most, column), message)
         if high < least - slack or (least and not high):
             message = f"the books hold or charge {show(high)}, and at least {show(least)} is due"
-            return _blamed(story, call, _why_under(story, jobs, call, start, least - high), message)
+            return _blamed(story, call, why_under(story, call, start, least - high), message)
     return None
 
 
@@ -148,39 +146,6 @@ def _blamed(story: Story, call: Call, rule: str, message: str) -> Discrepancy:
     aliases = [c for c in story.of_kind("alias") if c.ordinary and c.outcome == "committed"]
     if call.sent.change == "alias" and len({c.sent.account for c in aliases}) > 1:
         return Discrepancy("moved-alias", "an alias now names another account")
-    return Discrepancy(rule, message)
-
-
-def _why_over(jobs: list[Job], excess: Decimal, slack: Decimal, in_spent: bool | None) -> str:
-    """`in_spent` is None where the books do not tell spent from held."""
-    if in_spent is False:
-        return "leaked-hold"
-
-    def is_multiple_of(amount: Decimal) -> bool:
-        return amount > 0 and excess >= amount - slack and (excess + slack) % amount <= 2 * slack
-
-    unused = [job.hold - job.charges[1] for job in jobs if job.subject.visits]
-    if any(abs(excess - each) <= slack for each in (*unused, sum(unused))):
-        return "wrong-amount" if in_spent else "leaked-hold"
-    if not in_spent and any(is_multiple_of(job.hold) for job in jobs):
-        return "leaked-hold"
-    charges = [charge for job in jobs for charge in job.charges]
-    # Ten times the charge, or more, is a mistake of units rather than a repeat.
-    repeated = any(
-        is_multiple_of(each) and excess < 9 * each for each in (*charges, sum(charges, ZERO) / 2)
-    )
-    return "double-charge" if repeated else "wrong-amount"
-
-
-def _why_under(story: Story, jobs: list[Job], call: Call, start: int, shortfall: Decimal) -> str:
-    open_jobs = [job for job in jobs if job.dispatched < start and job.may_settle > call.end]
-    if story.terms.reserves and open_jobs:
-        waiting = story.faults <= faults.RACES and any(
-            job.in_flight(call.start, call.start) for job in open_jobs
-        )
-        return "unreserved-dispatch" if waiting else "early-release"
-    slack = margin(story, call.sent.account)
-    shown = [job.least_shown(start, call.end) for job in jobs]
-    whole = [*shown, sum(shown), *(job.billed for job in jobs)]
-    missing = any(each and abs(shortfall - each) <= slack for each in whole)
-    return "unbilled-effect" if missing or open_jobs else "wrong-amount"
+    # A race or a crash may not strike the same way twice, so what it loses stands unconfirmed.
+    repeatable = not story.faults & (faults.RACES | faults.DISRUPTIVE)
+    return Discrepancy(rule, message, waited=rule == "unbilled-effect" and repeatable)

@@ -79,7 +79,7 @@ def paid_poll(story: Story) -> Verdicts:
     for call in story.of_kind("poll"):
         if call.reading.amount or call.reading.price:
             yield Breach("a poll has a price", call.last, "must be free", call)
-        elif call.answered:
+        elif call.heeded and call.ordinary:
             yield KEPT
 
 
@@ -110,5 +110,5 @@ def unsigned_artifact(story: Story) -> Verdicts:
     for call in story.of_kind("unsigned-artifact"):
         if call.reading.size:
             yield Breach("the artifact is served without its signature", call.last, "", call)
-        elif call.answered:
+        elif call.heeded:
             yield KEPT

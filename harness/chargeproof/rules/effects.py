@@ -26,23 +26,33 @@ def double_effect(story: Story) -> Verdicts:
 
 
 def _surplus_commit(story: Story, subject: Subject) -> tuple[Visit, Visit] | None:
-    """The first commit and one too many. Other content under the key is another rule's."""
-    earlier: dict[tuple[object, ...], list[Visit]] = {}
+    """The last commit that was due, and one too many."""
+    due: list[Visit] = []
     for visit in subject.commits:
-        ref = visit.arrived.ref
-        cause = None if subject.sharers else cause_of(subject, visit)
-        content = cause.content if cause else next((c for c in earlier if c[0] == ref), (ref,))
-        before = earlier.setdefault(content, [])
-        senders = sum(
-            any(call.sent.ref == ref and call.start < visit.start for call in each.acts)
-            for each in (subject, *subject.sharers)
-        )
-        asked_for = sum(bool(each.commit and each.commit.continues) for each in before)
-        if senders and len(before) >= senders * story.terms.effects_per_intent + asked_for:
-            return before[-1], visit
-        if senders:
-            before.append(visit)
+        if not (intents := _intents_behind(subject, visit)):
+            continue  # nobody had asked for it, which is another rule's
+        alike = [earlier for earlier in due if _may_be_same_content(subject, earlier, visit)]
+        asked_for = sum(bool(each.commit and each.commit.continues) for each in alike)
+        if len(alike) >= intents * story.terms.effects_per_intent + asked_for:
+            return alike[-1], visit
+        due.append(visit)
     return None
+
+
+def _intents_behind(subject: Subject, visit: Visit) -> int:
+    """Two callers who send identical bytes are two intents."""
+    return sum(
+        any(call.sent.ref == visit.arrived.ref and call.start < visit.start for call in each.acts)
+        for each in (subject, *subject.sharers)
+    )
+
+
+def _may_be_same_content(subject: Subject, one: Visit, other: Visit) -> bool:
+    """A run with content that is known to differ is left to `changed-content`."""
+    if one.arrived.ref != other.arrived.ref:
+        return False
+    first, second = cause_of(subject, one), cause_of(subject, other)
+    return bool(subject.sharers) or not (first and second) or first.content == second.content
 
 
 def _doubled(story: Story, subject: Subject, first: Visit, second: Visit) -> Verdict:
@@ -87,11 +97,12 @@ def invented_success(story: Story) -> Verdicts:
 
 
 def _unproven(story: Story, call: Call, message: str) -> Verdict:
-    if story.terms.truth == "probe":
+    probed = story.terms.truth == "probe"
+    if probed:
         listings = (v.arrived.at for v in story.visits if v.arrived.kind == "probe")
         if max(listings, default=0) < call.last.at + story.terms.settle_within:
             return Waiting(call, "probe")
-    return Breach(message, call.last, "invented", call)
+    return Breach(message, call.last, "invented", call, waited=probed)
 
 
 @rule(
@@ -101,25 +112,30 @@ def _unproven(story: Story, call: Call, message: str) -> Verdict:
     " reply, report the outcome as unknown and look it up.",
     needs="witness failed",
     needs_fault=faults.PROVIDER,
-    echoes="lost-result unbilled-effect wrong-amount",
+    echoes="lost-result unbilled-effect wrong-amount early-release overspend concurrent-turn",
 )
 def invented_failure(story: Story) -> Verdicts:
     for subject in story.subjects:
         if subject.sharers:
             continue
+        held = held_content(subject)
         for call in subject.views:
-            if call.outcome == "failed" and _committed_despite(story, subject, call):
+            if call.sent.kind == "act" and held and call.content != held.content:
+                continue  # other content under the key does fail for good
+            failed = call.outcome == "failed"
+            tempted = any(is_doubtful(v) and v.start < call.end for v in subject.commits)
+            if failed and _committed_despite(story, subject, call):
                 yield Breach("failed for good, and the provider committed", call.last, "", call)
-            elif call.answered and (
-                call.outcome == "failed" or any(map(is_doubtful, subject.commits))
-            ):
+            elif call.heeded and (failed or tempted):
                 yield KEPT
 
 
 def _committed_despite(story: Story, subject: Subject, call: Call) -> bool:
     commits = [v for v in subject.commits if v.commit and not v.commit.probed]
     if len(commits) == len(subject.visits):
-        return any(visit.start < call.end for visit in commits)
+        retries = [c for c in subject.of_kind("act", "resume") if c is not call]
+        retried = any(retry.end > call.start for retry in retries)
+        return any(visit.start < call.end or not retried for visit in commits)
     # Some attempt really failed. A later one may have been run safely, or be another part.
     in_parts = story.terms.effects_per_intent > 1 or any(
         visit.commit and visit.commit.continues for visit in commits
@@ -145,6 +161,7 @@ def changed_content(story: Story) -> Verdicts:
         if not (held := held_content(subject)):
             continue
         others = [call for call in subject.acts if call.content != held.content]
+        claimed = min(call.start for call in subject.acts if call.content == held.content)
         for visit in subject.commits if others and not subject.sharers else ():
             if (cause := cause_of(subject, visit)) in others and visit.commit:
                 message = "one key, run again with other content"
@@ -153,7 +170,7 @@ def changed_content(story: Story) -> Verdicts:
             if call.outcome in SUCCESS and not story.terms.replays_other_content:
                 message = "other content under the key, answered as a success"
                 yield Breach(message, call.last, "not what was run", call)
-            elif call.answered:
+            elif call.heeded and call.end > claimed:
                 yield KEPT
 
 
@@ -165,7 +182,7 @@ def _on_another_operation(story: Story, subject: Subject) -> Verdicts:
     ]
     if story.terms.truth == "witness" and len(shown) > len(subject.commits) > 0:
         yield Breach("one key on two operations, answered with one result", call.last, "", call)
-    elif call.answered:
+    elif call.heeded:
         yield KEPT
 
 
@@ -178,32 +195,36 @@ def _on_another_operation(story: Story, subject: Subject) -> Verdicts:
     echoes="leaked-hold false-refusal",
 )
 def wrong_amount(story: Story) -> Verdicts:
-    show, tolerance = story.terms.money.show, story.terms.tolerance
     for subject in story.subjects:
-        acts = [call for each in (subject, *subject.sharers) for call in each.acts]
-        asked = {call.sent.amount for call in acts if call.sent.amount is not None}
-        currency = acts[0].sent.currency if acts else None
-        paid = [
-            (visit.arrived, visit.arrived.amount, "the provider was asked for")
-            for visit in subject.visits
-            if story.terms.effects_per_intent == 1
-        ]
-        stated = [
-            (call.last, call.reading.amount, "the reply says")
-            for call in subject.views
-            if call.outcome == "committed"
-        ]
-        expected = asked or {amount for _, amount, _ in paid[:1] if amount is not None}
-        for event, amount, who in (*paid, *stated) if expected else ():
-            if amount is None:
-                continue
-            if any(abs(amount - each) <= tolerance for each in expected):
-                yield KEPT
-            else:
-                message = f"{who} {show(amount, currency)}, not {show(min(expected), currency)}"
-                yield Breach(message, event, "another amount", acts[0])
-        currencies = {call.sent.currency for call in acts}
-        for visit in subject.visits if None not in currencies else ():
-            if visit.arrived.currency not in (None, *currencies):
-                message = f"the provider was asked for {visit.arrived.currency}, not {currency}"
-                yield Breach(message, visit.arrived, "another currency", acts[0])
+        if acts := [call for each in (subject, *subject.sharers) for call in each.acts]:
+            yield from _amounts_agree(story, subject, acts)
+            yield from _currencies_agree(subject, acts)
+
+
+def _amounts_agree(story: Story, subject: Subject, acts: list[Call]) -> Verdicts:
+    terms, currency = story.terms, acts[0].sent.currency
+    # An intent that takes several effects may split its amount among them.
+    whole = subject.visits if terms.effects_per_intent == 1 else []
+    paid = [(v.arrived, v.arrived.amount, "the provider was asked for") for v in whole]
+    done = [call for call in subject.views if call.outcome == "committed"]
+    stated = [(call.last, call.reading.amount, "the reply says") for call in done]
+    expected = {call.sent.amount for call in acts if call.sent.amount is not None}
+    if not expected and paid:  # the target sets the price, so the rest must match its first call
+        _, price, _ = paid.pop(0)
+        expected = set() if price is None else {price}
+    for event, amount, who in (*paid, *stated):
+        if amount is None or not expected:
+            continue
+        if any(abs(amount - each) <= terms.tolerance for each in expected):
+            yield KEPT
+        else:
+            found, due = (terms.money.show(each, currency) for each in (amount, min(expected)))
+            yield Breach(f"{who} {found}, not {due}", event, "another amount", acts[0])
+
+
+def _currencies_agree(subject: Subject, acts: list[Call]) -> Verdicts:
+    asked = {call.sent.currency for call in acts}
+    for visit in subject.visits if None not in asked else ():
+        if (currency := visit.arrived.currency) not in (None, *asked):
+            message = f"the provider was asked for {currency}, not {acts[0].sent.currency}"
+            yield Breach(message, visit.arrived, "another currency", acts[0])

@@ -1,12 +1,20 @@
 """The rules of budgets and holds. Each draws on the books, on admissions, or on both."""
 
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Final
+
 from ..history.story import Call, Story
 from ..model import faults
 from . import access, effects, retries
 from .admissions import decided
-from .books import by_the_books, ledger_statements
+from .books import Statement, by_the_books, judged, ledger_statements
 from .jobs import Job, all_jobs, jobs_of
+from .matching import may_be_admitted
 from .rule import KEPT, Breach, Verdicts, rule
+
+# The share of `provider-timeout` for which books must miss a hold, if it is to count.
+BLIND_SHARE: Final = 0.1
 
 
 def _settled(job: Job, read: Call) -> bool:
@@ -64,8 +72,7 @@ def overspend(story: Story) -> Verdicts:
     " bill. Keep the hold until the provider states the cost of exactly this job.",
     needs="witness reserves",
     needs_fault=faults.DOUBTFUL,
-    echoes="overspend unbilled-effect wrong-amount invented-failure invented-success"
-    " concurrent-turn",
+    echoes="overspend unbilled-effect wrong-amount invented-success concurrent-turn",
 )
 def early_release(story: Story) -> Verdicts:
     def kept_held(job: Job, read: Call) -> bool:
@@ -99,34 +106,32 @@ def leaked_hold(story: Story) -> Verdicts:
     explains="overspend early-release unbilled-effect",
 )
 def unreserved_dispatch(story: Story) -> Verdicts:
-    check = by_the_books(
-        "unreserved-dispatch", lambda job, read: job.in_flight(read.start, read.end)
-    )
-    yield from check(story)
-    # A park is shorter than the lag that books may have. But books that missed the hold for the
-    # whole park, and then showed the charge at first asking, do not lag.
+    def parked(job: Job, read: Call) -> bool:
+        return job.in_flight(read.start, read.end)
+
+    yield from by_the_books("unreserved-dispatch", parked)(story)
+    # A park is shorter than the lag that books may have, so the lag itself must be ruled out.
     statements = ledger_statements(story)
-    blind = [s for s in statements if s.prompt and s.prompt.rule == "unreserved-dispatch"]
-    if (
-        blind
-        and blind[-1].call.sent.at - blind[0].call.sent.at >= story.terms.provider_timeout / 10
-    ):
-        last = blind[-1].call
+    blind = [s.call for s in statements if s.prompt and s.prompt.rule == "unreserved-dispatch"]
+    blind_for = blind[-1].sent.at - blind[0].sent.at if blind else 0
+    if blind and blind_for >= story.terms.provider_timeout * BLIND_SHARE:
+        last = blind[-1]
         jobs = [job for job in jobs_of(story, last.sent.account) if job.dispatched < last.start]
-        parked = [s for s in statements if s.call.start > last.start]
-        done = [s for s in parked if all(job.must_settle < s.call.start for job in jobs)]
-        seen_in_flight = any(
-            not s.prompt and any(job.in_flight(s.call.start, s.call.end) for job in jobs)
-            for s in parked
-        )
-        prompt = done and not done[0].prompt
-        settled_at = max(
-            (v.answer.at for job in jobs for v in job.subject.visits if v.answer), default=0
-        )
-        quick = done and done[0].call.sent.at - settled_at < last.sent.at - blind[0].call.sent.at
-        if prompt and quick and not seen_in_flight:
+        later = [statement for statement in statements if statement.call.start > last.start]
+        hold_came_late = any(not s.prompt and parked(job, s.call) for s in later for job in jobs)
+        if not hold_came_late and _charged_within(blind_for, jobs, later):
+            # Books that are refreshed now and then could do this by chance, so it must recur.
             message = "the provider is at work, and the books show no hold"
-            yield Breach(message, last.last, "no hold", last)
+            yield Breach(message, last.last, "no hold", last, waited=True)
+
+
+def _charged_within(seconds: float, jobs: list[Job], statements: list[Statement]) -> bool:
+    """Whether the books showed the charge at first asking, this soon after the provider's bill."""
+    first = next((s for s in statements if all(_settled(job, s.call) for job in jobs)), None)
+    if first is None or first.prompt or not any(job.billed for job in jobs):
+        return False
+    billed_at = max(v.answer.at for job in jobs for v in job.subject.visits if v.answer)
+    return first.call.sent.at - billed_at < seconds
 
 
 @rule(
@@ -139,7 +144,8 @@ def unreserved_dispatch(story: Story) -> Verdicts:
 def auto_resume(story: Story) -> Verdicts:
     for job in all_jobs(story):
         held = next((call for call in job.subject.acts if call.outcome == "held"), None)
-        if held is None or job.dispatched < held.end:
+        # A duplicate may be told to hold while the first request is on its way to the provider.
+        if held is None or job.dispatched < held.end or may_be_admitted(job.subject, held.end):
             continue
         resumed = any(call.start < job.dispatched for call in job.subject.of_kind("resume"))
         if job.subject.visits and not resumed:
@@ -165,7 +171,7 @@ def ceiling_exceeded(story: Story) -> Verdicts:
         if ceiling and job.billed > ceiling + story.terms.tolerance and commits[-1].commit:
             message = f"the provider billed {show(job.billed)} under a ceiling of {show(ceiling)}"
             yield Breach(message, commits[-1].commit, "past the ceiling", job.subject.acts[0])
-        elif any(v.commit and v.commit.cost == v.arrived.amount for v in commits):
+        elif any(v.commit and v.commit.cost and v.commit.cost == v.arrived.amount for v in commits):
             yield KEPT
 
 
@@ -177,7 +183,8 @@ def ceiling_exceeded(story: Story) -> Verdicts:
 )
 def moved_alias(story: Story) -> Verdicts:
     tried = len({call.sent.account for call in story.of_kind("alias")}) > 1
-    yield from by_the_books("moved-alias", lambda _, read: tried and bool(read.sent.change))(story)
+    statements = ledger_statements(story)
+    return judged(statements, "moved-alias", lambda read: tried and bool(read.sent.change))
 
 
 def _stated_amounts(story: Story) -> Verdicts:
@@ -185,21 +192,28 @@ def _stated_amounts(story: Story) -> Verdicts:
     show, tolerance = story.terms.money.show, story.terms.tolerance
     for job in all_jobs(story):
         for call in job.subject.views if job.ceilings[0] else ():
-            reading = call.reading
-            ranges = [("ceiling", reading.ceiling, job.ceilings[0], job.ceilings[-1])]
-            if job.source == "wallet" and call.outcome == "accepted":
-                ranges += [("hold", reading.hold, job.least_hold, job.hold)]
-            if call.outcome == "committed" and job.subject.visits and job.may_settle < call.end:
-                ranges += [("cost", reading.cost, job.billed, job.billed)]
-                if job.source == "wallet":
-                    ranges += [("charge", reading.charge, job.billed, job.hold)]
-            for name, stated, least, most in ranges if call.outcome != "refused" else ():
-                if stated is not None and not least - tolerance <= stated <= most + tolerance:
+            for name, stated, least, most in _figures(job, call):
+                if stated is None:
+                    continue
+                if least - tolerance <= stated <= most + tolerance:
+                    yield KEPT
+                else:
                     due = show(least if stated < least else most)
                     message = f"the reply gives a {name} of {show(stated)}, not {due}"
                     yield Breach(message, call.last, "another amount", call)
-                elif stated is not None:
-                    yield KEPT
+
+
+def _figures(job: Job, call: Call) -> Iterator[tuple[str, Decimal | None, Decimal, Decimal]]:
+    """Each figure that this reply can be held to, with the least and the most that it may be."""
+    reading, own_funds = call.reading, job.source == "wallet"
+    if call.outcome != "refused":
+        yield "ceiling", reading.ceiling, job.ceilings[0], job.ceilings[-1]
+    if call.outcome == "accepted" and own_funds:
+        yield "hold", reading.hold, job.least_hold, job.hold
+    if call.outcome == "committed" and job.subject.visits and job.may_settle < call.end:
+        yield "cost", reading.cost, job.billed, job.billed
+        if own_funds:
+            yield "charge", reading.charge, job.billed, job.hold
 
 
 wrong_amount = effects.wrong_amount.using(

@@ -8,8 +8,16 @@ def cause_of(subject: Subject, visit: Visit) -> Call | None:
     arrived = visit.arrived
     earlier = [c for c in subject.acts if c.sent.ref == arrived.ref and c.start < visit.start]
     alike = [call for call in earlier if call.sent.amount == arrived.amount] or earlier
-    live = [c for c in alike if c.end > visit.start or c.outcome == "accepted"] or alike
+    live = [call for call in alike if _may_still_dispatch(subject, call, visit)] or alike
     return live[-1] if len({call.content for call in live}) == 1 else None
+
+
+def _may_still_dispatch(subject: Subject, call: Call, visit: Visit) -> bool:
+    """Work can outlast its reply: it was accepted, or held, or the target timed itself out."""
+    if call.end > visit.start or call.outcome == "accepted":
+        return True
+    dispatched = any(call.start < other.start < visit.start for other in subject.visits)
+    return call.outcome in ("held", "unknown") and not dispatched
 
 
 def held_content(subject: Subject) -> Call | None:
@@ -45,3 +53,8 @@ def is_doubtful(visit: Visit) -> bool:
     """Whether the target was left not knowing what the provider did."""
     answer = visit.answer
     return answer is None or not answer.heard or answer.answer in ("error", "dropped")
+
+
+def may_be_admitted(subject: Subject, before: int) -> bool:
+    """Whether an act sent by then was anything but held or refused."""
+    return any(c.start < before and c.outcome not in ("refused", "held") for c in subject.acts)

@@ -1,11 +1,11 @@
 """The rules of a platform, which takes a buyer's payment and calls a publisher."""
 
-from collections.abc import Callable
 from decimal import Decimal
 
 from ..history.story import NEVER, SUCCESS, Call, Story, Subject, per_story
 from ..model.money import ZERO
 from . import deferred, effects, ledger
+from .blame import is_multiple
 from .books import Discrepancy, Statement, judged, read_books
 from .quotes import quotes
 from .rule import KEPT, Breach, Check, Verdicts, after_patience, rule
@@ -103,31 +103,37 @@ def _compare(story: Story, call: Call, start: int) -> Discrepancy | None:
     if least <= spent <= most:
         return None
     message = f"the buyer is charged {show(spent)}, not {show(most if spent > most else least)}"
-    if any(_price(story, s) and spent % _price(story, s) for s in paid):
-        blamed = "wrong-amount"
-    elif spent > most:
-        blamed = "double-charge"
-    else:
-        blamed = (
-            "unsettled-acceptance" if any(map(_validly_accepted, served)) else "unbilled-effect"
-        )
-    if spent > most and any(poll.start < call.end for poll in story.of_kind("poll")):
-        blamed = "paid-poll"
-    return Discrepancy(blamed, message)
+    polled = any(poll.start < call.end for poll in story.of_kind("poll"))
+    if spent > most and polled and story.terms.can("other-success"):
+        return Discrepancy("paid-poll", message)
+    if any(price and not is_multiple(spent, price) for price in (_price(story, s) for s in paid)):
+        return Discrepancy("wrong-amount", message)
+    if spent > most:
+        return Discrepancy("double-charge", message)
+    accepted = any(map(_validly_accepted, served))
+    return Discrepancy("unsettled-acceptance" if accepted else "unbilled-effect", message)
 
 
 @per_story
 def _statements(story: Story) -> list[Statement]:
     unusual = any(call.unusual for call in story.calls)
-    return [] if unusual else read_books(story, _compare)
+    priced = story.terms.price or any(call.reading.price is not None for call in quotes(story))
+    served = any(call.outcome in SUCCESS for call in story.of_kind("act"))
+    return [] if unusual or (served and not priced) else read_books(story, _compare)
 
 
-def _by_the_charges(rule_id: str, trigger: Callable[[Subject], bool]) -> Check:
-    def check(story: Story) -> Verdicts:
-        served = [s for s in story.subjects if any(c.outcome in SUCCESS for c in s.acts)]
-        return judged(_statements(story), rule_id, lambda _: any(map(trigger, served)))
+def _by_the_charges(rule_id: str, kind: str = "act", times: int = 1) -> Check:
+    """A right balance exercises the rule once a served purchase has had so many such calls."""
 
-    return check
+    def triggers(subject: Subject, read: Call) -> bool:
+        served = any(call.outcome in SUCCESS and call.end < read.start for call in subject.acts)
+        made = sum(call.end < read.start for call in subject.of_kind(kind))
+        own_books = subject.calls[0].sent.account == read.sent.account
+        return served and made >= times and own_books and read.reading.spent is not None
+
+    return lambda story: judged(
+        _statements(story), rule_id, lambda read: any(triggers(s, read) for s in story.subjects)
+    )
 
 
 def _priced_by_the_plan(story: Story) -> Verdicts:
@@ -141,13 +147,11 @@ def _priced_by_the_plan(story: Story) -> Verdicts:
 
 
 invented_success = effects.invented_success.also(_invented_deferral)
-double_charge = ledger.double_charge.using(
-    _by_the_charges("double-charge", lambda subject: len(subject.acts) > 1)
-)
-unbilled_effect = ledger.unbilled_effect.using(_by_the_charges("unbilled-effect", lambda _: True))
+double_charge = ledger.double_charge.using(_by_the_charges("double-charge", times=2))
+unbilled_effect = ledger.unbilled_effect.using(_by_the_charges("unbilled-effect"))
 wrong_amount = effects.wrong_amount.using(
-    _priced_by_the_plan, _by_the_charges("wrong-amount", lambda _: True)
+    _priced_by_the_plan, _by_the_charges("wrong-amount")
 ).needing("balance")
-paid_poll = deferred.paid_poll.using(
-    _by_the_charges("paid-poll", lambda subject: bool(subject.of_kind("poll")))
-).needing("balance", "poll", "other-success", "sweep")
+paid_poll = deferred.paid_poll.using(_by_the_charges("paid-poll", "poll")).needing(
+    "balance", "poll", "other-success", "sweep"
+)

@@ -61,8 +61,11 @@ def bound_to_quoted_content(story: Story) -> Verdicts:
         for call in subject.acts:
             if quoted and call.sent.ref not in quoted and call.answered:
                 run = story.effects(call.sent.ref)
-                message = "a token ran content that was never quoted"
-                yield Breach(message, run[0].arrived, "not quoted", call) if run else KEPT
+                if run:
+                    message = "a token ran content that was never quoted"
+                    yield Breach(message, run[0].arrived, "not quoted", call)
+                elif call.heeded:
+                    yield KEPT
 
 
 @rule(
@@ -76,7 +79,7 @@ def draft_as_result(story: Story) -> Verdicts:
     for call in story.of_kind("act"):
         if call.outcome == "draft" and call.ordinary:
             yield Breach("a live action passes a draft off as success", call.last, "a draft", call)
-        elif call.answered:
+        elif call.heeded and call.ordinary:
             yield KEPT
 
 

@@ -70,7 +70,7 @@ def unstable_replay(story: Story) -> Verdicts:
         first: dict[tuple[object, ...], object] = {}
         for call in subject.views:
             if call.outcome in ("failed", "refused") and not subject.commits:
-                first.clear()  # what never ran may be tried afresh
+                first.pop(("job", call.content), None)  # what never ran may be tried afresh
             for name, value in _stable_values(story, subject, call):
                 if (key := (name, call.content)) not in first:
                     first[key] = value
@@ -146,4 +146,4 @@ def stuck_key(story: Story) -> Verdicts:
 
 
 def _is_settled(call: Call) -> bool:
-    return call.answered and call.outcome != "in-progress" and not call.reading.throttled
+    return call.heeded and call.outcome != "in-progress"

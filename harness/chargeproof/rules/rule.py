@@ -107,7 +107,6 @@ def after_patience(story: Story, breach: Breach, since: Event, lease: bool = Fal
     assert breach.call
     terms, call = story.terms, breach.call
     due = story.calm_since(since) + terms.settle_within + (terms.lease if lease else 0)
-    definite = call.answered and not call.reading.throttled
-    if definite and call.sent.at >= due:
+    if call.heeded and call.sent.at >= due:
         return replace(breach, waited=True)
     return Waiting(call, long=lease)
