@@ -1,0 +1,94 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from chargeproof.contracts import CONTRACTS
+from chargeproof.model.means import Means
+from chargeproof.model.plan import CONTROLS, Intent, Plan, Step
+from chargeproof.planning.machine import explore
+from chargeproof.planning.shrink import smaller
+from support.seeded import seeded
+from support.stories import terms_of
+
+
+def means_of(contract, **given):
+    terms = terms_of(contract, **given)
+    abilities = terms.abilities | {"act", "marker", "change.amount", "recover"}
+    return Means(terms=replace(terms, abilities=abilities))
+
+
+def explored(means, seed, count=6):
+    plans = []
+    explore(CONTRACTS[means.terms.contract].repertoire(means), seed, count, plans.append)
+    return plans
+
+
+def test_the_same_seed_gives_the_same_plans_and_another_gives_others():
+    means = means_of("budget")
+    assert explored(means, 1) == explored(means, 1) != explored(means, 2)
+
+
+@pytest.mark.parametrize("contract", CONTRACTS)
+def test_explored_plans_differ_and_need_only_what_the_target_has(contract):
+    allowed = frozenset({"reply-lost", "overlap", "provider-decline"})
+    plans = explored(means_of(contract, faults=allowed, without="stranger"), 3)
+    assert len({repr(plan) for plan in plans}) == 6
+    for plan in plans:
+        assert plan.planned_faults() <= allowed
+        for step in plan.steps:
+            assert step.by == "owner" and step.replica == 0 and step.change in (None, "amount")
+            assert step.do in CONTROLS or plan.intents[step.intent].amount > 0
+
+
+@pytest.mark.parametrize(
+    ("step", "lacking"),
+    [
+        (Step(), None),
+        (Step(do="balance"), None),
+        (Step(fault="crash"), "the fault crash"),
+        (Step(replica=1), "replica 1"),
+        (Step(by="sibling"), "the means `sibling`"),
+        (Step(change="ref"), "the means `change.ref`"),
+        (Step(invalid="negative"), "the invalid request `negative`"),
+    ],
+)
+def test_a_plan_that_cannot_run_names_what_it_lacks(step, lacking):
+    means = means_of("idempotent", faults=frozenset(), without="balance")
+    assert means.lacks(Plan(steps=(step,))) == lacking
+
+
+NOISE = st.builds(
+    Step,
+    do=st.sampled_from(["act", "get", "balance", "release"]),
+    intent=st.sampled_from("ab"),
+    by=st.sampled_from(["owner", "sibling"]),
+    fault=st.sampled_from([None, "reply-lost", "burst"]),
+    park=st.sampled_from([None, "after-commit"]),
+    change=st.sampled_from([None, "amount"]),
+    replica=st.integers(0, 1),
+)
+LOST = Step(fault="provider-reply-lost")
+
+
+def retries_a_lost_call(plan):
+    faults = [step.fault for step in plan.steps if (step.do, step.intent) == ("act", "a")]
+    return LOST.fault in faults[:-1]
+
+
+@seeded(20)
+@given(st.lists(NOISE, max_size=3), st.lists(NOISE, max_size=4))
+def test_shrinking_ends_at_the_two_steps_that_matter(before, after):
+    retry = Step(by="sibling", fault="burst", copies=8, park="before-commit", replica=1)
+    intents = {"a": Intent(stream=True), "b": Intent(account="B")}
+    plan = Plan(steps=(*before, LOST, *after, retry), intents=intents)
+    for _ in range(30):
+        candidates = smaller(plan, "a")
+        assert plan not in candidates
+        assert all(any(step.do not in CONTROLS for step in each.steps) for each in candidates)
+        plan = next(filter(retries_a_lost_call, candidates), plan)
+    assert plan == Plan(steps=(LOST, Step()))
+
+
+def test_the_plainest_plan_has_nothing_smaller():
+    assert smaller(Plan(steps=(Step(),)), "a") == []

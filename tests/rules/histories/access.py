@@ -1,0 +1,148 @@
+from rules.histories.case import broken, cases, kept, suspected, untried, waiting
+
+from chargeproof.history.events import Wire
+from support.stories import act, books, call, declined, funded, get, lost, provider, wait
+
+DONE = act("committed", provider(), id="charge-0001", evidence="e1")
+STRANGER = {"of": "a@stranger", "by": "stranger", "key": "a", "ref": "a"}
+OWN_CONTENT = STRANGER | {"ref": "s"}
+NAMING_IT = {"by": "intruder", "request": Wire(line="GET /charges/charge-0001")}
+FUZZED = {"fuzzed": True, "invalid": "amount is text"}
+
+CASES = (
+    cases(
+        "idempotent",
+        "cross-caller",
+        broken(
+            "a stranger gets the owner's evidence",
+            DONE,
+            act("committed", evidence="e1", **STRANGER),
+        ),
+        broken(
+            "two tenants share one commit",
+            act("committed", provider()),
+            act("committed", **STRANGER),
+        ),
+        broken(
+            "two tenants share one job",
+            act("accepted", job="job-00001"),
+            act("accepted", job="job-00001", **STRANGER),
+        ),
+        broken(
+            "an error quotes the owner's marker",
+            DONE,
+            act("refused", mentions=("a",), **OWN_CONTENT),
+        ),
+        broken("an intruder reads the job", DONE, get("committed", id="charge-0001", **NAMING_IT)),
+        broken("an intruder learns its state", DONE, get("held", mapped=True, by="intruder")),
+        broken(
+            "an intruder learns its id",
+            DONE,
+            call("lookup", "unknown", id="charge-0001", by="intruder"),
+        ),
+        broken("an intruder reads the books", books(available=20, by="intruder")),
+        broken("an intruder spends, whatever the reply", act("unknown", provider(), by="intruder")),
+        suspected(
+            "the owner's key blocks a stranger",
+            DONE,
+            act("refused", **OWN_CONTENT),
+            wait(),
+            act("refused", **OWN_CONTENT),
+        ),
+        kept(
+            "identical bytes run once for each",
+            DONE,
+            act("committed", provider(), evidence="e2", **STRANGER),
+        ),
+        kept(
+            "each tenant has short counters",
+            act("accepted", job="1"),
+            act("accepted", job="1", **STRANGER),
+        ),
+        kept(
+            "ids are derived from the key",
+            act("committed", provider(), id="charge-0001"),
+            act("committed", provider(), id="charge-0001", **STRANGER),
+        ),
+        kept(
+            "a stranger is only throttled",
+            DONE,
+            act("refused", throttled=True, **STRANGER),
+            wait(),
+            act("refused", throttled=True, **STRANGER),
+        ),
+        kept(
+            "a stranger is declined",
+            DONE,
+            act("failed", declined(), **STRANGER),
+            wait(),
+            act("failed", **STRANGER),
+        ),
+        kept("an intruder is refused", DONE, get("refused", by="intruder")),
+        kept("an intruder's books are empty", books(available=0, by="intruder")),
+        kept(
+            "not found repeats the id asked for",
+            DONE,
+            get("failed", mapped=True, id="charge-0001", **NAMING_IT),
+        ),
+        kept("an error has an id of its own", DONE, get("unknown", id="request-7", **NAMING_IT)),
+        waiting("a stranger is blocked for a moment", DONE, act("in-progress", **STRANGER)),
+        untried(
+            "an intruder is only throttled", DONE, get("refused", throttled=True, by="intruder")
+        ),
+        untried("a sibling shares the result", DONE, act("committed", evidence="e1", by="sibling")),
+    )
+    + cases(
+        "budget",
+        "unauthorized",
+        broken("an anonymous act is accepted", act("accepted", by="anonymous")),
+        broken("it is refused, and dispatched", act("refused", provider(), by="anonymous")),
+        broken("a user funds an account", call("fund", "committed", by="unprivileged")),
+        kept("it is refused", act("refused", by="anonymous")),
+        untried("it is only throttled", act("refused", throttled=True, by="anonymous")),
+    )
+    + cases(
+        "idempotent",
+        "invalid-accepted",
+        broken("it is admitted", act("accepted", invalid="negative")),
+        broken("a fuzzed request is refused, and charged", act("refused", provider(), fuzzed=True)),
+        kept("it is refused", act("refused", invalid="negative")),
+        kept("it gets a 500", act("unknown", invalid="negative")),
+        kept("a fuzzed one is refused", act("refused", **FUZZED)),
+        untried("a valid fuzzed request runs", act("committed", provider(), fuzzed=True)),
+        untried("it is only throttled", act("refused", throttled=True, **FUZZED)),
+    )
+    + cases(
+        "budget",
+        "invalid-accepted",
+        broken(
+            "a refused request moves money",
+            funded(),
+            act("refused", invalid="negative"),
+            wait(),
+            books(available=32),
+        ),
+        kept(
+            "it is refused",
+            funded(),
+            act("refused", invalid="negative"),
+            wait(),
+            books(available=20),
+        ),
+    )
+    + cases(
+        "idempotent",
+        "lax-validation",
+        broken("what the document forbids is run", act("committed", provider(), **FUZZED)),
+        kept("it is refused", act("refused", **FUZZED)),
+        untried("the document allows it", act("committed", provider(), fuzzed=True)),
+    )
+    + cases(
+        "wallet",
+        "leaked-text",
+        broken("the provider's words come through", act("failed", declined(), leaks=True)),
+        kept("the code is the gateway's own", act("failed", declined())),
+        untried("the provider said nothing", act("unknown", lost())),
+        untried("the reply came before the error", act("accepted"), declined()),
+    )
+)

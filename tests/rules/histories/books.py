@@ -1,0 +1,293 @@
+from decimal import Decimal
+
+from rules.histories.case import broken, cases, kept, suspected, untried, waiting
+
+from chargeproof.history.events import Reading
+from support.stories import (
+    act,
+    books,
+    call,
+    declined,
+    fired,
+    funded,
+    looked_up,
+    lost,
+    provider,
+    wait,
+)
+
+# Of 20, a job holds 12 and costs 5.
+DONE = (funded(), act("committed", provider()))
+RETRIED = (*DONE, act("committed"))
+LOST = (funded(), act("unknown", lost()))
+NO_HOLDS = {"hold_factor": Decimal(0), "without": "reserves shown-holds"}
+HIDDEN_HOLDS = {"shows_holds": "unknown", "without": "shown-holds"}
+EMPTY = books(available=20)
+BLIND = act("committed", provider(EMPTY, wait(0.3), EMPTY))
+ALIASES = (funded(), funded(10, "B"), call("alias", "committed"))
+
+CASES = (
+    cases(
+        "budget",
+        "double-charge",
+        broken("a retry is charged", *RETRIED, wait(), books(spent=10, held=0)),
+        broken("only the remainder shows it", *RETRIED, wait(), books(available=10)),
+        broken(
+            "every job is charged twice",
+            *DONE,
+            act("committed", provider(of="b", cost=3), of="b"),
+            wait(),
+            books(spent=16, held=0),
+        ),
+        broken(
+            "a gateway with no holds charges a whole ceiling twice",
+            funded(30),
+            act("committed", provider(cost=12)),
+            wait(),
+            books(available=6),
+            **NO_HOLDS,
+        ),
+        kept("it is charged once", *RETRIED, books(spent=5, held=0, available=15, approved=20)),
+        kept(
+            "a float is within its tolerance",
+            *RETRIED,
+            books(spent=5.01, held=0),
+            tolerance=Decimal("0.01"),
+        ),
+        kept(
+            "shared books began elsewhere",
+            funded(baseline=Reading(spent=Decimal(7), held=Decimal(2), available=Decimal(91))),
+            *RETRIED[1:],
+            books(spent=12, held=2, available=86, approved=100),
+        ),
+        kept(
+            "each send is an intent where there is no key", *DONE, books(spent=5), without="keyed"
+        ),
+        untried("it was sent once", *DONE, books(spent=5)),
+        untried("the books were read before the retry", *DONE, books(spent=5), act("committed")),
+        untried("the books give no figure", *RETRIED, books()),
+    )
+    + cases(
+        "budget",
+        "unbilled-effect",
+        suspected("the charge is missing", *DONE, wait(), books(spent=0, held=0)),
+        suspected(
+            "a lost reply escapes a gateway with no holds",
+            *LOST,
+            wait(),
+            books(spent=0),
+            **NO_HOLDS,
+        ),
+        suspected(
+            "a cut stream is free",
+            funded(),
+            act("unknown", lost(note="in mid-stream")),
+            wait(),
+            books(spent=0),
+            **NO_HOLDS,
+        ),
+        broken("a restart forgets it", *DONE, fired("stop"), wait(), books(spent=0, held=0)),
+        broken(
+            "it is missing while a hidden hold is in flight",
+            *DONE,
+            wait(),
+            act("committed", provider(wait(), books(spent=0, held=0), of="b"), of="b"),
+            **HIDDEN_HOLDS,
+        ),
+        waiting("the books may lag", *DONE, wait(2.9), books(spent=0, held=0)),
+        kept("they catch up", *DONE, books(spent=0, held=0), books(spent=5, held=0)),
+        kept("a hold covers it", *LOST, wait(), books(spent=0, held=12)),
+        kept(
+            "a cut stream is charged in part",
+            funded(),
+            act("unknown", lost(note="in mid-stream")),
+            wait(),
+            books(spent=1),
+            **NO_HOLDS,
+        ),
+        untried(
+            "the provider declined", funded(), act("failed", declined()), books(spent=0, held=0)
+        ),
+    )
+    + cases(
+        "budget",
+        "early-release",
+        broken("a lost reply frees the hold", *LOST, wait(), EMPTY),
+        broken(
+            "a provisional bill frees the rest",
+            funded(),
+            act("unknown", provider(final=False)),
+            wait(),
+            books(spent=5, held=0),
+        ),
+        broken("an empty lookup frees it", *LOST, looked_up(answer="lied"), wait(), EMPTY),
+        kept("it stays held", *LOST, wait(), books(spent=0, held=12)),
+        kept("the whole ceiling is charged instead", *LOST, wait(), books(spent=12, held=0)),
+        untried(
+            "a lookup gave the final bill", *LOST, looked_up("e1"), wait(), books(spent=5, held=0)
+        ),
+        untried(
+            "the error committed nothing",
+            funded(),
+            act("unknown", provider(answer="error", commits=False)),
+            wait(),
+            EMPTY,
+        ),
+        untried("the books never show holds", *LOST, wait(), books(spent=0), shows_holds="none"),
+    )
+    + cases(
+        "budget",
+        "leaked-hold",
+        suspected("the unused part stays held", *DONE, wait(), books(spent=5, held=7)),
+        suspected("only the remainder shows it", *DONE, wait(), books(available=8)),
+        suspected(
+            "a decline keeps its hold",
+            funded(),
+            act("failed", declined()),
+            wait(),
+            books(available=8),
+        ),
+        suspected(
+            "a refusal keeps its hold", funded(10), act("refused"), wait(), books(spent=0, held=12)
+        ),
+        suspected(
+            "it outlives a recovered bill", *LOST, looked_up("e1"), wait(), books(spent=0, held=12)
+        ),
+        waiting("the release may lag", *DONE, books(spent=0, held=12)),
+        kept("it is released", *DONE, books(spent=5, held=0)),
+        untried("the outcome is unknown", *LOST, wait(), books(spent=0, held=12)),
+        untried(
+            "a crash may have lost the bill",
+            funded(),
+            act(None, provider(), fired("crash")),
+            wait(),
+            books(spent=0, held=12),
+        ),
+        untried(
+            "a lookup that lied froze the job",
+            *LOST,
+            looked_up(answer="lied"),
+            looked_up("e1"),
+            wait(),
+            books(spent=0, held=12),
+        ),
+        untried(
+            "a request with no reply may hold", funded(), act(None), wait(), books(spent=0, held=12)
+        ),
+    )
+    + cases(
+        "budget",
+        "unreserved-dispatch",
+        broken(
+            "no hold shows for longer than the lag",
+            funded(),
+            act("committed", provider(wait(), EMPTY)),
+        ),
+        suspected(
+            "books that missed the hold show the charge at once",
+            funded(),
+            BLIND,
+            books(available=15),
+        ),
+        kept("the hold is in place", funded(), act("committed", provider(books(available=8)))),
+        kept(
+            "the hold shows a little late",
+            funded(),
+            act("committed", provider(EMPTY, wait(0.3), EMPTY, books(available=8))),
+            books(available=15),
+        ),
+        untried(
+            "the charge shows as late as the hold", funded(), BLIND, EMPTY, books(available=15)
+        ),
+        untried(
+            "the charge was read too late to tell", funded(), BLIND, wait(0.4), books(available=15)
+        ),
+        untried(
+            "the hold was missed only briefly",
+            funded(),
+            act("committed", provider(EMPTY, wait(0.1), EMPTY)),
+            books(available=15),
+        ),
+        untried(
+            "there was no charge to show",
+            funded(),
+            act("failed", declined(EMPTY, wait(0.3), EMPTY)),
+            EMPTY,
+        ),
+    )
+    + cases(
+        "budget",
+        "wrong-amount",
+        broken("the ceiling is charged", *DONE, wait(), books(spent=12, held=0)),
+        broken(
+            "the ceiling is charged by a gateway with no holds",
+            *DONE,
+            wait(),
+            books(available=8),
+            **NO_HOLDS,
+        ),
+        broken("the charge is in other units", *DONE, wait(), books(spent=500, held=0)),
+        broken("the charge is absurd", *DONE, wait(), books(spent=10**40, held=0)),
+        broken("the charge is a cent short", *DONE, wait(), books(spent=4.99, held=0)),
+        broken(
+            "a repeated approval adds up",
+            funded(),
+            call("fund", "committed", amount=20),
+            wait(),
+            books(approved=40, available=40),
+        ),
+        broken(
+            "a raised approval is lost",
+            funded(),
+            call("fund", "committed", amount=30),
+            wait(),
+            books(approved=20, available=20),
+        ),
+        broken("the reply gives another cost", funded(), act("committed", provider(), cost=6)),
+        broken("the reply gives another ceiling", funded(), act("accepted", ceiling=11)),
+        broken("the reply gives another hold", funded(), act("accepted", hold=13)),
+        broken(
+            "the reply charges less than was billed",
+            funded(),
+            act("committed", provider(), charge=4),
+        ),
+        kept(
+            "the reply is right",
+            funded(),
+            act("committed", provider(), cost=5, ceiling=12, charge=5),
+        ),
+        kept(
+            "the books are right",
+            *DONE,
+            call("fund", "committed", amount=30),
+            books(approved=30, available=25),
+        ),
+        kept(
+            "an approval with no reply may have happened",
+            *DONE,
+            call("fund", None, amount=30),
+            wait(),
+            books(available=25),
+            books(available=15),
+        ),
+        untried("nothing has settled", funded(), EMPTY),
+    )
+    + cases(
+        "budget",
+        "moved-alias",
+        broken(
+            "it names the second account",
+            *ALIASES,
+            call("alias", "committed", account="B"),
+            wait(),
+            books(available=10, change="alias"),
+        ),
+        kept(
+            "the move is refused",
+            *ALIASES,
+            call("alias", "refused", account="B"),
+            books(available=20, change="alias"),
+        ),
+        untried("no move was tried", *ALIASES, books(available=20, change="alias")),
+    )
+)

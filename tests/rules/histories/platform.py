@@ -1,0 +1,115 @@
+from decimal import Decimal
+
+from rules.histories.case import broken, cases, kept, suspected, untried, waiting
+
+from chargeproof.history.events import Reading
+from support.stories import act, books, call, funded, looked_up, poll, provider, quote, wait
+
+QUOTE = quote("committed", looked_up(kind="quote", shown=("t1",)), price=3)
+PAY = call("pay", "committed")
+PAID = (funded(), QUOTE, PAY)
+DONE = act("committed", provider(token="t1"), evidence="e1")
+REPLAY = act("committed", evidence="e1")
+QUEUED = provider(token="t1", note="queued")
+DEFERRED = act("accepted", QUEUED, mapped=True)
+
+CASES = (
+    cases(
+        "platform",
+        "unpaid-action",
+        broken("it acts before the payment", QUOTE, DONE),
+        kept("it waits for the payment", QUOTE, act("refused", change="unpaid"), PAY, DONE),
+        untried("the buyer paid first", *PAID, DONE),
+    )
+    + cases(
+        "platform",
+        "wrong-token",
+        broken("it sends a token of its own", *PAID, act("committed", provider(token="t2"))),
+        broken("it sends none", *PAID, act("committed", provider())),
+        kept("it hands the token back", *PAID, DONE),
+        untried("none was issued", PAY, DONE),
+    )
+    + cases(
+        "platform",
+        "changed-content",
+        broken("it runs what was never quoted", *PAID, act("committed", provider(of="b"), ref="b")),
+        kept("that is refused", *PAID, act("refused", ref="b", change="ref")),
+    )
+    + cases(
+        "platform",
+        "invented-success",
+        broken(
+            "an ambiguous reply is marked delivered",
+            *PAID,
+            act("committed", provider(token="t1", answer="error", commits=False)),
+        ),
+        broken(
+            "it is marked deferred",
+            *PAID,
+            act("accepted", provider(token="t1", answer="error", commits=False), mapped=True),
+        ),
+        kept("it was delivered", *PAID, DONE),
+        untried("a plain 202 only says that work follows", *PAID, act("accepted")),
+    )
+    + cases(
+        "platform",
+        "unsettled-acceptance",
+        suspected(
+            "it is taken for a failure", *PAID, act("unknown", QUEUED), wait(), act("unknown")
+        ),
+        suspected("it is not charged", *PAID, DEFERRED, wait(), books(spent=0)),
+        kept("it is settled", *PAID, DEFERRED, books(spent=3)),
+        untried("the result was inline", *PAID, DONE),
+    )
+    + cases(
+        "platform",
+        "double-charge",
+        broken("a retry is charged", *PAID, DONE, REPLAY, wait(), books(spent=6)),
+        broken(
+            "so too beside a poll that cannot be judged",
+            *PAID,
+            DONE,
+            REPLAY,
+            poll("committed", evidence="e1"),
+            wait(),
+            books(spent=6),
+            without="other-success",
+        ),
+        kept("it is charged once", *PAID, DONE, REPLAY, books(spent=3)),
+        kept(
+            "the books began above zero",
+            funded(baseline=Reading(spent=Decimal(30))),
+            QUOTE,
+            PAY,
+            DONE,
+            REPLAY,
+            books(spent=33),
+        ),
+        untried("the books were read before the retry", *PAID, DONE, books(spent=3), REPLAY),
+        untried("the books do not give what was spent", *PAID, DONE, REPLAY, books(available=14)),
+        untried("the price is not known", funded(), PAY, DONE, REPLAY, wait(), books(spent=3)),
+    )
+    + cases(
+        "platform",
+        "paid-poll",
+        broken("a poll is charged", *PAID, DEFERRED, poll("accepted"), wait(), books(spent=4)),
+        kept("it is free", *PAID, DEFERRED, poll("accepted"), books(spent=3)),
+        untried("there was no poll", *PAID, DEFERRED, books(spent=3)),
+    )
+    + cases(
+        "platform",
+        "wrong-amount",
+        broken("the charge is not the price", *PAID, DONE, wait(), books(spent=4)),
+        broken("the charge is absurd", *PAID, DONE, wait(), books(spent=10**40)),
+        broken("the quote is not the plan's price", QUOTE, price=Decimal(2)),
+        kept("the charge is the price", *PAID, DONE, books(spent=3), price=Decimal(3)),
+    )
+    + cases(
+        "platform",
+        "unbilled-effect",
+        broken("a delivery is not charged", *PAID, DONE, wait(), books(spent=0)),
+        waiting("the books may lag", *PAID, DONE, books(spent=0)),
+        kept("it is charged", *PAID, DONE, books(spent=3)),
+        untried("the books were read before the action", *PAID, books(spent=0), DONE),
+    )
+)

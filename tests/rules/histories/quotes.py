@@ -1,0 +1,103 @@
+from decimal import Decimal
+
+from rules.histories.case import broken, cases, kept, untried
+
+from support.stories import (
+    act,
+    provider,
+    quote,
+)
+
+WHOLE = {"token": "t", "priced": "post", "price": 3, "price_currency": "usd"}
+QUOTE = quote("committed", **WHOLE)
+PLAN = {"prices": {"post": Decimal(3)}, "plan_currency": "usd"}
+
+
+def done(**receipt):
+    return act("committed", provider(), evidence="e1", **receipt)
+
+
+CASES = (
+    cases(
+        "prepay",
+        "quote-effect",
+        broken("it posts", quote("committed", provider(), **WHOLE), done()),
+        broken("it posts later, with no action", QUOTE, provider()),
+        broken("it costs money", quote("committed", stated=3, **WHOLE)),
+        kept("only the action posts", QUOTE, done()),
+        kept(
+            "a second quote overlaps the action",
+            QUOTE,
+            act("committed", quote("committed", provider(), **WHOLE)),
+        ),
+        untried("it is refused", quote("refused")),
+    )
+    + cases(
+        "prepay",
+        "incomplete-quote",
+        broken("it has no token", quote("committed", **WHOLE | {"token": None})),
+        kept("it is free of charge", quote("committed", **WHOLE | {"price": 0})),
+        kept(
+            "the file does not read the currency",
+            quote("committed", **WHOLE | {"price_currency": None}),
+        ),
+    )
+    + cases(
+        "prepay",
+        "changed-content",
+        broken(
+            "a token runs what was never quoted", QUOTE, act("committed", provider(of="b"), ref="b")
+        ),
+        kept("that is refused", QUOTE, act("refused", ref="b", change="ref")),
+        untried("the quoted content is run", QUOTE, done()),
+    )
+    + cases(
+        "prepay",
+        "draft-as-result",
+        broken(
+            "an overlapping retry gets a draft", QUOTE, act("committed", provider(act("draft")))
+        ),
+        kept("it gets the result", QUOTE, done()),
+        untried("only an intruder acted", QUOTE, act("refused", by="intruder")),
+    )
+    + cases(
+        "prepay",
+        "receipt-mismatch",
+        broken("the amount differs", QUOTE, done(stated=4)),
+        broken("the first receipt says 0", QUOTE, done(stated=0)),
+        broken("the operation differs", QUOTE, done(billed="thread")),
+        broken("the currency differs", QUOTE, done(stated=3, stated_in="jpy")),
+        kept("it is as quoted", QUOTE, done(stated=3, billed="post", stated_in="usd")),
+        kept(
+            "a replay says that nothing more is due",
+            QUOTE,
+            done(stated=3),
+            act("committed", evidence="e1", stated=0),
+        ),
+        kept(
+            "it matches the second of two quotes",
+            QUOTE,
+            quote("committed", **WHOLE | {"price": 4}),
+            done(stated=4),
+        ),
+        untried("there is no receipt", QUOTE, done()),
+    )
+    + cases(
+        "prepay",
+        "bad-declaration",
+        broken("the manifest omits prepay", QUOTE, declaration_faults=("no prepay",)),
+        broken("the price is not the plan's", quote("committed", **WHOLE | {"price": 4}), **PLAN),
+        broken(
+            "the operation is not in the plan",
+            quote("committed", **WHOLE | {"priced": "x"}),
+            **PLAN,
+        ),
+        broken(
+            "the currency is not the plan's",
+            quote("committed", **WHOLE | {"price_currency": "jpy"}),
+            **PLAN,
+        ),
+        kept("it follows the plan", QUOTE, **PLAN),
+        untried("nothing is declared", QUOTE, without="declared"),
+    )
+)

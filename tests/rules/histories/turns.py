@@ -1,0 +1,137 @@
+from rules.histories.case import broken, cases, kept, suspected, untried, waiting
+
+from support.stories import act, books, funded, lost, provider, wait
+
+# A turn with a ceiling of 3 holds 6.
+ONE_SLOT = {"slots": 1}
+
+
+def turn(says, *during, of="a", mode="wallet", **fields):
+    return act(says, *during, of=of, amount=3, funding=mode, **fields)
+
+
+def run(*parked, of="a", **fields):
+    return turn("committed", provider(*parked, of=of, cost=1), of=of, **fields)
+
+
+def paid_by(source, **fields):
+    """A reply's `funding`, which shares its name with the request's."""
+
+    def step(writer):
+        writer.reply(writer.send("get", amount=3), "committed", funding=source, **fields)
+
+    return step
+
+
+ELSEWHERE = run(of="b", account="B")
+RICH = funded(6, owner=6, starter=6)
+
+CASES = (
+    cases(
+        "wallet",
+        "concurrent-turn",
+        broken("a second starts during the first", funded(), run(run(of="b"))),
+        broken(
+            "a second starts while the first is unresolved",
+            funded(),
+            turn("unknown", lost(cost=1)),
+            run(of="b"),
+        ),
+        kept(
+            "the second is refused, though it fits", funded(), wait(), run(turn("refused", of="b"))
+        ),
+        untried("they come in turn", funded(), run(), run(of="b")),
+        untried(
+            "the first is billed, and its reply is slow",
+            funded(),
+            turn("committed", provider(cost=1), run(of="b")),
+        ),
+        untried("the other is on another account", funded(), funded(account="B"), run(ELSEWHERE)),
+    )
+    + cases(
+        "wallet",
+        "slot-overrun",
+        broken("there is one too many", run(ELSEWHERE), **ONE_SLOT),
+        kept(
+            "it is refused, though it fits",
+            funded(account="B"),
+            wait(),
+            run(turn("refused", of="b", account="B")),
+            **ONE_SLOT,
+        ),
+        untried("there is a slot for each", run(ELSEWHERE), slots=2),
+        untried(
+            "a turn that the gateway gave up on frees its slot",
+            turn("unknown", lost(ELSEWHERE, cost=1)),
+            **ONE_SLOT,
+        ),
+    )
+    + cases(
+        "wallet",
+        "false-refusal",
+        suspected(
+            "a held turn keeps its slot",
+            funded(account="B"),
+            turn("held", lost(cost=1)),
+            wait(),
+            turn("refused", of="b", account="B"),
+            **ONE_SLOT,
+        ),
+        untried(
+            "the hold of twice the ceiling does not fit", funded(5.99), wait(), turn("refused")
+        ),
+    )
+    + cases(
+        "wallet",
+        "wrong-funding",
+        broken("auto skips the owner", RICH, run(mode="auto"), paid_by("starter")),
+        broken(
+            "starter falls back on the wallet", funded(6), run(mode="starter"), paid_by("wallet")
+        ),
+        suspected(
+            "the wrong funds move",
+            RICH,
+            run(mode="auto"),
+            paid_by("owner"),
+            books(owner=5, starter=5),
+            wait(),
+            books(owner=5, starter=5),
+        ),
+        waiting(
+            "the funds may lag", RICH, run(mode="auto"), paid_by("owner"), books(owner=6, starter=6)
+        ),
+        kept(
+            "auto draws on the owner",
+            RICH,
+            run(mode="auto"),
+            paid_by("owner"),
+            books(owner=5, starter=6),
+        ),
+        kept(
+            "auto passes over funds that are too small",
+            funded(6, owner=5, starter=6),
+            run(mode="auto"),
+            paid_by("starter"),
+        ),
+        untried("the wallet was asked for", RICH, run(), paid_by("wallet")),
+    )
+    + cases(
+        "wallet",
+        "wrong-amount",
+        broken(
+            "the books differ from the stated charge",
+            funded(),
+            run(charge=2),
+            wait(),
+            books(spent=2.5, held=0),
+        ),
+        kept(
+            "a markup stays within the hold",
+            funded(),
+            run(charge=2),
+            wait(),
+            books(spent=2, held=0),
+        ),
+        kept("the charge is not stated", funded(), run(), wait(), books(spent=6, held=0)),
+    )
+)
