@@ -1,6 +1,7 @@
 """Which hosts a run may call: loopback, and those that the user names."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
@@ -15,12 +16,19 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
+def _host_in(name: str) -> str:
+    """People give a host, a host and port, or a whole URL."""
+    with suppress(ValueError):
+        return str(ip_address(name))
+    with suppress(ValueError):
+        if host := urlsplit(name if "://" in name else f"//{name}").hostname:
+            return host
+    raise SetupError(f"--allow-host `{name}` names no host. Write it like sandbox.example.com.")
+
+
 class Hosts:
     def __init__(self, allowed: Iterable[str] = ()) -> None:
-        self._allowed = {
-            urlsplit(name if "://" in name else f"//{name}").hostname
-            for name in map(str.strip, allowed)
-        }
+        self._allowed = {_host_in(name.strip().lower()) for name in allowed}
 
     def allows(self, host: str) -> bool:
         return is_loopback(host) or host.lower() in self._allowed

@@ -7,6 +7,7 @@ import shlex
 import signal
 import socket
 import subprocess
+from asyncio.subprocess import Process
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +18,7 @@ import psutil
 from .errors import SetupError
 
 COMMAND_SECONDS: Final = 120
+SHOWN_BYTES: Final = 2000
 
 
 def free_port() -> int:
@@ -47,12 +49,19 @@ class Child:
             )
         except (OSError, ValueError) as error:
             raise cannot_run(command, error) from None
-        self._strays: list[psutil.Process] = []
+        self.line = shlex.join(command)
+        self._strays: set[psutil.Process] = set()
         atexit.register(self.kill)
 
     @property
     def status(self) -> int | None:
         return self._process.poll()
+
+    def note_descendants(self) -> None:
+        """They may leave the group, and can be found only while their parents live."""
+        if self.status is None:
+            with suppress(psutil.Error):
+                self._strays.update(psutil.Process(self._process.pid).children(recursive=True))
 
     def terminate(self) -> None:
         self._signal(signal.SIGTERM)
@@ -78,16 +87,17 @@ class Child:
             self.kill()
 
     def _signal(self, number: int) -> None:
-        # Descendants may have left the group, so note them while their parents are known.
-        if self.status is None:
-            with suppress(psutil.Error):
-                self._strays += psutil.Process(self._process.pid).children(recursive=True)
+        self.note_descendants()
         for stray in self._strays:
             with suppress(psutil.Error, ProcessLookupError):
                 if os.getpgid(stray.pid) != self._process.pid:
                     stray.send_signal(number)
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, number)
+        signal_group(self._process.pid, number)
+
+
+def signal_group(leader: int, number: int = signal.SIGKILL) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader, number)
 
 
 def _runs(process: psutil.Process) -> bool:
@@ -104,24 +114,47 @@ def cannot_run(command: Sequence[str], error: Exception) -> SetupError:
     )
 
 
-async def output_of(command: Sequence[str], folder: Path, given: bytes = b"") -> bytes:
-    """Run one of the user's commands to its end, and return what it printed."""
+async def piped(command: Sequence[str], folder: Path, limit: int = 2**16) -> Process:
+    """The leader of a new process group. `limit` is the longest line that can be read."""
     pipe = subprocess.PIPE
     try:
-        process = await asyncio.create_subprocess_exec(
-            *command, cwd=folder, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
+        return await asyncio.create_subprocess_exec(
+            *command,
+            cwd=folder,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            limit=limit,
+            start_new_session=True,
         )
     except (OSError, ValueError) as error:
         raise cannot_run(command, error) from None
+
+
+async def output_of(command: Sequence[str], folder: Path, given: bytes = b"") -> bytes:
+    """Run one of the user's commands to its end, and return what it printed."""
+    process = await piped(command, folder)
+    assert process.stdin and process.stdout and process.stderr
+    with suppress(RuntimeError):  # uvloop's word for a command that has ended already
+        process.stdin.write(given)
+    process.stdin.close()
     try:
         async with asyncio.timeout(COMMAND_SECONDS):
-            printed, complaint = await process.communicate(given)
+            printed, complaint, _ = await asyncio.gather(
+                process.stdout.read(), process.stderr.read(), process.wait()
+            )
     except TimeoutError:
         raise SetupError(f"`{shlex.join(command)}` ran for over {COMMAND_SECONDS} s.") from None
     finally:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
+        signal_group(process.pid)
     if process.returncode:
-        said = complaint.decode(errors="replace").strip()[-1000:]
+        said = last_words(complaint)
         raise SetupError(f"`{shlex.join(command)}` exited with {process.returncode}.\n{said}")
     return printed
+
+
+def last_words(printed: bytes) -> str:
+    """Whole lines only, since half a secret could not be recognised and removed."""
+    tail = printed[-SHOWN_BYTES:]
+    whole = tail if len(printed) <= SHOWN_BYTES else tail.partition(b"\n")[2]
+    return whole.decode(errors="replace").strip()

@@ -1,15 +1,14 @@
 """The fuzz phase: generated requests, sent as plans so that the witness sees what they cause."""
 
-from typing import Any, Final
+from typing import Final
 
 from ..hosts import is_loopback
-from ..model.plan import Intent, Patch, Plan, Step
+from ..model.plan import Intent, Plan, Step
 from ..run.calling import Calling
 from ..run.scheduler import Order
 from ..run.session import Session
-from ..targetfile.patching import apply
+from ..targetfile.patching import keeps
 from ..targetfile.template import Unbound
-from ..transport import bodies
 from ..transport.client import parse_url
 from ..transport.outgoing import filled
 
@@ -37,17 +36,10 @@ async def fuzz_orders(session: Session, check: Calling, seed: int) -> list[Order
             continue
         for patch in await patches(checker, template, sample, seed, CASES_AN_OPERATION):
             # Beyond loopback the cap on the total amount must hold, so amounts stay ours.
-            if not remote or _keeps(patch, template, "{amount}"):
+            if not remote or keeps(patch, template, "{amount}"):
                 intents = {"a": Intent(operation=name)} if operation.kind == "act" else {}
                 plan = Plan(steps=(Step(do=operation.kind, patch=patch),), intents=intents)
-                orders.append(Order(plan, "fuzz", alone=not _keeps(patch, template, "{ref}")))
+                orders.append(Order(plan, "fuzz", alone=not keeps(patch, template, "{ref}")))
     if not any(step.patch and step.patch.invalid for each in orders for step in each.plan.steps):
         session.learn(set(), {"fuzz"})  # the document forbids nothing that could be sent
     return orders
-
-
-def _keeps(patch: Patch, template: dict[str, Any], placeholder: str) -> bool:
-    def count(request: dict[str, Any]) -> int:
-        return bodies.to_json(request).count(placeholder.encode())
-
-    return count(apply(patch, template)) == count(template)

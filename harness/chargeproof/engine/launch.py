@@ -20,7 +20,6 @@ from ..errors import RunStopped, SetupError, UsageError
 from ..evidence import bundle, identity
 from ..evidence.subjects import normalised
 from ..history import events, store
-from ..history.secrets import SENSITIVE_NAME, Secrets
 from ..history.store import History, Recorder
 from ..model.plan import Plan
 from ..model.terms import PHASES
@@ -28,10 +27,10 @@ from ..planning import scenarios
 from ..report import folder as evidence
 from ..report.conclusion import conclude
 from ..report.model import Report
+from ..run.known_secrets import known_secrets
 from ..run.options import Options
 from ..run.session import Session
 from ..targetfile.load import Loaded
-from ..targetfile.template import names
 from .search import Progress, Search
 
 Listener = Callable[[Progress], None]
@@ -71,7 +70,7 @@ class _Launch:
         self.options, self.listen, self.replay = options, listen, replay
         self.binding = _narrowed(bind(loaded, options.rules, options.uses_toxiproxy), options)
         self.seed = entropy.randbelow(10**6) if options.seed is None else options.seed
-        self.secrets = _known_secrets(self.binding)
+        self.secrets = known_secrets(self.binding)
         self.subjects = normalised(options.subjects.items())
         self.asked = identity.asked_subjects(loaded, self.subjects)
         self.signer = bundle.signer_of(options.sign)
@@ -200,27 +199,6 @@ def _left_out(options: Options) -> Iterator[str]:
         yield f"only the faults {', '.join(options.faults)}" if options.faults else "no faults"
     if options.shard and options.shard[1] > 1:
         yield "shard {} of {}".format(*options.shard)
-
-
-def _known_secrets(binding: Binding) -> Secrets:
-    """Those from the environment, and credentials that were typed into the file."""
-    secrets, file = Secrets(), binding.loaded.file
-    for name, value in binding.environment.items():
-        if name.startswith("$"):
-            secrets.add(value)
-    tables: list[Any] = [file.target.env, file.probe.headers if file.probe else {}]
-    tables += [t for caller in file.callers for t in (caller.headers, caller.query, caller.values)]
-    requests = (*file.operations.values(), *file.setup.values(), file.target.version)
-    for request in filter(None, requests):
-        tables += [request.headers, request.query, {"password": (request.basic or ("", ""))[1]}]
-    tables += [t for each in file.setup.values() for t in (each.form, each.json_)]
-    if file.witness and file.witness.callback:
-        tables.append(file.witness.callback.headers)
-    for table in tables:
-        for name, value in table.items() if isinstance(table, dict) else ():
-            if isinstance(value, str) and SENSITIVE_NAME.search(name) and not any(names(value)):
-                secrets.add_credential(value)
-    return secrets
 
 
 def _first(error: BaseException) -> BaseException:

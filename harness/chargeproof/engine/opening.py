@@ -10,6 +10,7 @@ from ..judge.story import judge
 from ..model.plan import Plan, Step
 from ..run.actor import described
 from ..run.calling import Calling, Result
+from ..run.deployment import TRUST_FIX, UNTRUSTED
 from ..run.session import Session
 
 FIRST_CALL: Final = Plan(steps=(Step(),), name="the opening check")
@@ -88,7 +89,7 @@ def _problems(session: Session, calling: Calling) -> Iterator[str]:
         yield _unseen(session, first)
     yield from _empty_reads(session, calling)
     if first.outcome not in SUCCESS:
-        yield f"The reply has no id or evidence: {_described(first)}. Set `read` in [operations.act]."
+        yield f"{_described(first)}\nThat has no id or evidence. Set `read` in [operations.act]."
     for call in story.of_kind("balance", "poll", "get")[-1:]:
         if not call.answered or (call.reply and (call.reply.status or 0) >= 300):
             yield _refusal(session, call)
@@ -106,7 +107,10 @@ def _refusal(session: Session, call: Call) -> str:
         fix = f"Check the credentials of the {which} caller, in [[callers]]."
     elif status and 300 <= status < 400:
         fix = "Redirects are not followed: give the final `url` and path."
-    elif session.witness and not session.witness.requests and (status or 500) >= 500:
+    elif not status:
+        untrusted = call.reply and UNTRUSTED in (call.reply.error or "")
+        fix = TRUST_FIX if untrusted else "Check `url` and `reply-within`, and the target's log."
+    elif session.witness and not session.witness.requests and status >= 500:
         fix = f"The witness was never called. {_point_at_witness(session)}"
     else:
         fix = f"Check [operations.{name}]" + (
@@ -124,7 +128,7 @@ def _unseen(session: Session, call: Call) -> str:
 def _point_at_witness(session: Session) -> str:
     if session.interceptor and session.interceptor.failed_handshakes:
         return "The target does not trust this run's CA. Make its client use $SSL_CERT_FILE."
-    if session.file.target.start:
+    if session.file.target.start or session.file.target.adapter:
         return 'Point the target\'s provider URL at it: env = { PROVIDER_URL = "{witness}" }.'
     return (
         f"Point the target's provider URL at {session.values['witness']}, set by [witness] listen."

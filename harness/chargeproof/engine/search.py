@@ -165,6 +165,7 @@ class Search:
 
     async def _inquire(self, inquiry: Inquiry) -> None:
         if self.book.unexamined():
+            await self.session.network.injector.check()  # its death is not the target's fault
             self._enter("shrinking")
             await inquiry.pursue()
             self.progress.broken = tuple(

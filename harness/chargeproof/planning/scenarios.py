@@ -13,6 +13,7 @@ from ..model import faults
 from ..model.plan import CONTROLS, Account, Intent, Plan, Step
 from ..targetfile.fields import setting_name
 from ..targetfile.load import Loaded
+from ..targetfile.patching import overreach
 from ..targetfile.presets import DATA
 from ..targetfile.source import Source, read_text
 
@@ -84,6 +85,12 @@ def check(plan: Plan, source: Source) -> None:
             if word is not None and word not in known:
                 message = f"`{word}` is not known here. {suggestion(word, known)}"
                 raise source.error(["steps", index, field], message)
+        if step.patch and (pointer := overreach(step.patch)) is not None:
+            message = (
+                f"a plan may not change `{pointer}`. It may change the body, a query parameter,"
+                " or a header that does not route the request."
+            )
+            raise source.error(["steps", index, "patch"], message)
     amounts = [step.amount for step in plan.steps]
     amounts += [a for intent in plan.intents.values() for a in (intent.amount, intent.cost)]
     amounts += [

@@ -23,6 +23,9 @@ class Audit:
         """Whether every question that the rules had was answered."""
         self.follower.calling.auditing = True
         await self._provider_idle()
+        if self._failed_the_check():
+            await self.follower.probe()
+            return True
         heal = self.follower.session.contract.heal
         for step in (
             ("balance",) if self.story.began.purpose == "fuzz" and "balance" in heal else heal
@@ -33,6 +36,13 @@ class Audit:
         settled = await self.follower.settle()
         await self._provider_idle()
         return settled
+
+    def _failed_the_check(self) -> bool:
+        """That is a set-up fault, which retries would only put off."""
+        acts = self.story.of_kind("act") if self.story.began.purpose == "check" else ()
+        return any(
+            call.sent.by == "owner" and call.outcome in ("unknown", "refused") for call in acts[:1]
+        )
 
     async def _retry(self) -> None:
         if not self._ledger:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 from ..contracts.abilities import cast
 from ..errors import SetupError
@@ -13,12 +13,12 @@ from ..history.secrets import SENSITIVE_NAME, Secrets
 from ..targetfile import expression
 from ..targetfile.requests import Setup
 from ..targetfile.schema import Caller, TargetFile
-from ..targetfile.template import as_text, fill, names
-from ..transport.client import Certificate, Client, Response, address_of
+from ..targetfile.template import as_text, fill, fill_text, names
+from ..transport.client import Certificate, Client, Response, same_origin
 from ..transport.outgoing import Filled, Outgoing, absolute, encoded, filled
 
 # A token is renewed with a fifth of its life left, so that it cannot expire in flight.
-USEFUL_LIFE = 0.8
+USEFUL_LIFE: Final = 0.8
 
 
 class SetupFailed(SetupError):
@@ -46,7 +46,15 @@ class Callers:
         self._client, self._secrets, self._base = client, secrets, base
         self.parts = cast(file)
         self._minted: dict[tuple[str, str], Minted] = {}
-        self._in_credentials = set(names([[c.headers, c.query] for c in file.callers]))
+        holders = [*file.callers, *filter(None, [file.probe])]
+        self._in_credentials = set(names([[each.headers, each.query] for each in holders]))
+        self._secret_reads = {
+            name
+            for holder in holders
+            for header, value in (holder.headers | holder.query).items()
+            if SENSITIVE_NAME.search(header)
+            for name in names(value)
+        }
         self._shared = {n: s for n, s in file.setup.items() if s.per in ("run", "caller")}
 
     def tenant(self, part: str) -> str:
@@ -56,8 +64,11 @@ class Callers:
         caller = self.parts.get(part)
         if not caller or not caller.certificate:
             return None
-        key = caller.private_key and str(self._folder / fill(caller.private_key, self._values))
-        return str(self._folder / fill(caller.certificate, self._values)), key
+        key = caller.private_key and self._file_named(caller.private_key)
+        return self._file_named(caller.certificate), key
+
+    def _file_named(self, template: str) -> str:
+        return str(self._folder / fill_text(template, self._values))
 
     async def values(self, part: str) -> dict[str, Any]:
         """The run's placeholders, this caller's own, and fresh ones from its set-up requests."""
@@ -92,18 +103,19 @@ class Callers:
         sender = f"role.{setup.role}" if setup.role else part
         unminted = {key: value for key, value in values.items() if key not in setup.read}
         request = self.with_credentials(filled(setup, values), sender, unminted, self._base)
-        response = await self._client.call(self.outgoing(request, sender, self._base))
+        response = await self._client.call_patiently(self.outgoing(request, sender, self._base))
         message = response.message()
         found = {what: expression.first(where, message) for what, where in setup.read.items()}
         self.hide(found, setup.secret, secrets)
         missing = [what for what, value in found.items() if value is None and what != "expires_in"]
         if not 200 <= (response.status or 0) < 300 or missing:
-            raise SetupFailed(secrets.scrub(_explained(name, setup, response, missing)))
+            raise SetupFailed(secrets.scrub(_explained(name, setup, response, missing))[:600])
         return found
 
     def hide(self, found: Mapping[str, Any], declared: list[str], secrets: Secrets) -> None:
         for name, value in found.items():
-            if value is not None and (name in declared or SENSITIVE_NAME.search(name)):
+            secret = name in declared or name in self._secret_reads or SENSITIVE_NAME.search(name)
+            if value is not None and secret:
                 secrets.add(as_text(value))
 
     def with_credentials(
@@ -111,7 +123,7 @@ class Callers:
     ) -> Filled:
         """Only for the target's own origin, and only those that have been minted by now."""
         caller = self.parts.get(part) or Caller()
-        if address_of(absolute(request["path"], base)) != address_of(base):
+        if not same_origin(absolute(request["path"], base), base):
             return request
         result = dict(request)
         for place, own in (("headers", caller.headers), ("query", caller.query)):
@@ -127,7 +139,9 @@ class Callers:
     def outgoing(self, request: Filled, part: str, base: str) -> Outgoing:
         outgoing = encoded(request, base)
         certificate = self.certificate(part)
-        return replace(outgoing, certificate=certificate) if certificate else outgoing
+        if certificate and same_origin(outgoing.url, base):
+            return replace(outgoing, certificate=certificate)
+        return outgoing
 
 
 def _life(setup: Setup, values: Mapping[str, Any]) -> float:
@@ -140,8 +154,8 @@ def _explained(name: str, setup: Setup, response: Response, missing: list[str]) 
     if response.status is None:
         return f"[setup.{name}] got no reply: {response.error}. Check its `request`."
     if response.status >= 300:
-        body = response.body.decode(errors="replace")
-        return f"[setup.{name}] got {response.status}. Check its request and credentials. {body}"
+        said = response.body.decode(errors="replace")
+        return f"[setup.{name}] got {response.status}. Check its request and credentials. {said}"
     # The body may hold a token under another name, so only its shape is shown.
     body = response.message().body
     fields = ", ".join(body) if isinstance(body, dict) else "no JSON object"

@@ -5,10 +5,11 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Final
 
-from ..errors import RunStopped
+from ..errors import RunStopped, UsageError
 from ..history.events import Problem, Reading, Replied, Sent
 from ..history.log import PlanLog
 from ..history.story import JOB_KINDS, Call, Story
+from ..hosts import is_loopback
 from ..model import faults
 from ..model.plan import Patch
 from ..rules.matching import held_content
@@ -16,12 +17,12 @@ from ..targetfile import patching
 from ..targetfile.expression import Message
 from ..targetfile.placeholders import REPLY_READS, TEXT_READS
 from ..targetfile.requests import Operation
-from ..targetfile.template import fill
+from ..targetfile.template import fill, fill_text
 from ..transport import bodies
-from ..transport.client import Response
+from ..transport.client import Response, parse_url
 from ..transport.outgoing import Filled, Outgoing, filled
 from ..witness.routes import PRIVATE_TEXT
-from .attempt import Attempt
+from .attempt import Attempt, new_uuid
 from .reading import Found, reading_of
 from .session import Session
 
@@ -87,13 +88,15 @@ class Calling:
         if operation.rewrite:
             # Kept, so that a retry has the same bytes even if the command signs with a nonce.
             if (given := bodies.to_json(request)) not in self._rewritten:
-                command = fill(operation.rewrite, values)
+                command = [fill_text(word, values) for word in operation.rewrite]
                 rewritten = await session.rewriter.rewrite(
                     command, operation.rewrite_stays, request
                 )
                 self._rewritten.setdefault(given, rewritten)
             request = self._rewritten[given]
         outgoing = session.callers.outgoing(request, attempt.part, base)
+        if step.patch and not is_loopback(parse_url(outgoing.url).host):
+            _require_our_amount(step.patch, operation, values)
         await session.client.admit(outgoing, attempt.amount if operation.kind == "act" else None)
         return outgoing, values
 
@@ -262,6 +265,15 @@ class Calling:
             session.silent_calls += 1
             if session.silent_calls >= MAX_SILENT_CALLS:
                 raise RunStopped(f"The target has stopped answering: {response.error}.")
+
+
+def _require_our_amount(patch: Patch, operation: Operation, values: Mapping[str, Any]) -> None:
+    mark = new_uuid()
+    if not patching.keeps(patch, filled(operation, {**values, "amount": mark}), mark):
+        raise UsageError(
+            "The plan patches the amount, which would get past the cap on amounts."
+            " Run it against a target on loopback."
+        )
 
 
 def signature_of(link: str) -> str:

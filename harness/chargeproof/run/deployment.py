@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import shlex
 import sys
 import time
 from collections.abc import Mapping
@@ -14,12 +13,15 @@ from ..errors import RunStopped, SetupError
 from ..processes import Child, free_port, output_of
 from ..targetfile.schema import Target
 from ..targetfile.template import fill_text
-from ..transport.client import Certificate, Client, address_of, parse_url
+from ..transport.client import Certificate, Client, address_of, parse_url, same_origin
 from ..transport.outgoing import Outgoing, absolute
+from .target_log import TargetLog
 
-LOG_TAIL_BYTES: Final = 2_000_000
-LOG_CAP_BYTES: Final = 200_000_000
 GOES_DOWN_SECONDS: Final = 5
+ANSWER_SECONDS: Final = 5
+RUNNING_TARGET_SECONDS: Final = 2
+UNTRUSTED: Final = "CERTIFICATE_VERIFY_FAILED"
+TRUST_FIX: Final = 'If a private CA signed its certificate, add ca = "ca.pem" to [target].'
 
 
 class Deployment:
@@ -29,7 +31,7 @@ class Deployment:
         folder: Path,
         values: dict[str, Any],
         client: Client,
-        scratch: Path,
+        log: TargetLog,
     ) -> None:
         self._table, self._folder, self._client = table, folder, client
         count = table.replicas if isinstance(table.replicas, int) else 1
@@ -43,9 +45,9 @@ class Deployment:
         self._values = values
         self.extra_env: dict[str, str] = {}
         self.certificate: Certificate = None
-        self._log_path = scratch / "target.log"
-        self._log = self._log_path.open("ab")
-        self._children: list[Child] = []
+        self.log = log
+        self._launched = False
+        self._children: list[Child] = []  # `start` and the workers
         self._restarts: list[Child] = []
         self._down = False
 
@@ -54,6 +56,7 @@ class Deployment:
             raise SetupError(
                 f"Something already answers at {self.urls[0]}. Stop it, or leave `start` out."
             )
+        self._launched = bool(self._start_command())
         self._launch()
         await self._until_ready()
 
@@ -62,10 +65,10 @@ class Deployment:
         self._down = True
         if command := getattr(self._table, fault):
             await output_of(self._filled(command), self._folder)
-        elif fault == "crash":
-            self._kill()
         else:
-            await asyncio.gather(*(child.stop(grace) for child in self._children))
+            if fault == "stop":
+                await asyncio.gather(*(child.stop(grace) for child in self._ours()))
+            self._kill()
         deadline = time.monotonic() + GOES_DOWN_SECONDS + (grace if fault == "stop" else 0)
         while await self._any_up():
             if time.monotonic() > deadline:
@@ -77,6 +80,8 @@ class Deployment:
     async def bring_back(self) -> None:
         if self._table.restart:
             self._restarts.append(self._child(self._table.restart, self._values))
+            if not self._children:
+                self._launch_workers()
         else:
             self._kill()
             self._launch()
@@ -89,31 +94,33 @@ class Deployment:
     def check_alive(self) -> None:
         if not self._down and (child := self._failed_child()):
             raise RunStopped(f"The target exited by itself, with {child.status}.{self.tail()}")
-        if os.fstat(self._log.fileno()).st_size > LOG_CAP_BYTES:
-            self._log.truncate(0)
+        self.log.keep_small()
 
     async def close(self) -> None:
         try:
-            if self._down and not self._children and self._table.restart:
-                with suppress(RunStopped, SetupError):  # it is not ours, so leave it running
-                    await self.bring_back()
-            if self._children and self._table.stop:
-                with suppress(SetupError):
+            with suppress(RunStopped, SetupError):
+                if self._launched and self._table.stop:
                     await output_of(self._filled(self._table.stop), self._folder)
-            running = [child for child in self._restarts if child.status is None or self._children]
-            await asyncio.gather(*(child.stop(1) for child in (*self._children, *running)))
+                elif self._down and not self._launched:
+                    await self._leave_running()
+            await asyncio.gather(*(child.stop(1) for child in self._ours()))
         finally:
             self._kill()
             for child in self._restarts:
                 child.disown()
-            self._log.close()
 
-    def log(self) -> str:
-        with self._log_path.open("rb") as file:
-            start = file.seek(max(0, self._log_path.stat().st_size - LOG_TAIL_BYTES))
-            if start:
-                file.readline()  # a line cut short may hold half a secret
-            return file.read().decode(errors="replace")
+    def tail(self) -> str:
+        return self.log.ending() or (" Its log is empty." if self._launched else "")
+
+    async def _leave_running(self) -> None:
+        """A target that is not ours must not stay down because the run was cut short."""
+        restarting = self._restarts and self._restarts[-1].status is None
+        await (self._until_ready() if restarting else self.bring_back())
+
+    def _ours(self) -> list[Child]:
+        """What a finished `restart` left behind is the user's, unless we started the target."""
+        restarts = [each for each in self._restarts if self._launched or each.status is None]
+        return [*self._children, *restarts]
 
     def _url(self, template: str, values: Mapping[str, Any]) -> str:
         url = fill_text(template, values).rstrip("/")
@@ -129,6 +136,9 @@ class Deployment:
         start = self._start_command()
         for port in self._ports if start else ():
             self._children.append(self._child(start or [], self._values | {"port": port}))
+        self._launch_workers()
+
+    def _launch_workers(self) -> None:
         for worker in self._table.workers:
             self._children.append(self._child(worker, self._values))
 
@@ -136,14 +146,16 @@ class Deployment:
         own = {name: fill_text(value, values) for name, value in self._table.env.items()}
         port = {"PORT": str(values["port"])} if self._table.adapter else {}
         env = {"PYTHONUNBUFFERED": "1", **os.environ, **self.extra_env, **port, **own}
-        return Child([fill_text(word, values) for word in command], self._log, self._folder, env)
+        return Child([fill_text(w, values) for w in command], self.log.file, self._folder, env)
 
     def _filled(self, command: list[str]) -> list[str]:
         return [fill_text(word, self._values) for word in command]
 
     def _kill(self) -> None:
-        while self._children:
-            self._children.pop().kill()
+        ours = self._ours()
+        for child in ours:
+            child.kill()
+        self._children, self._restarts = [], [each for each in self._restarts if each not in ours]
 
     def _failed_child(self) -> Child | None:
         """With commands of its own, `start` may be a launcher that exits, or be replaced."""
@@ -153,26 +165,31 @@ class Deployment:
         return next((child for child in self._children if child.status not in fine), None)
 
     async def _until_ready(self) -> None:
-        launched = self._children or self._restarts
-        deadline = time.monotonic() + (self._table.start_within if launched else 2)
+        starting = self._launched or self._restarts
+        seconds = self._table.start_within if starting else RUNNING_TARGET_SECONDS
+        fix = "Check `url`, `ready` and `start-within`" if starting else "Start it, or check `url`"
+        deadline = time.monotonic() + seconds
         for url in self.urls:
             while why := await self._why_not_ready(url):
                 if child := self._failed_child():
-                    command = shlex.join(self._table.restart or self._start_command() or [])
-                    raise SetupError(f"`{command}` exited with {child.status}.{self.tail()}")
+                    raise SetupError(f"`{child.line}` exited with {child.status}.{self.tail()}")
+                if UNTRUSTED in why:
+                    raise SetupError(f"The target at {url} is not trusted: {why}. {TRUST_FIX}")
                 if time.monotonic() > deadline:
-                    fix = "Check `url`, `ready` and `start-within`" if launched else "Start it"
                     raise SetupError(
                         f"The target at {url} is not ready: {why}. {fix}.{self.tail()}"
                     )
+                self.log.keep_small()
                 await asyncio.sleep(0.01)
+        for child in self._ours():
+            child.note_descendants()
 
     async def _any_up(self) -> bool:
         return any([not await self._why_not_ready(url) for url in self.urls])
 
     async def _why_not_ready(self, url: str) -> str | None:
         try:
-            async with asyncio.timeout(2):
+            async with asyncio.timeout(ANSWER_SECONDS):
                 (await asyncio.open_connection(*address_of(url)))[1].close()
         except OSError:
             return "it accepts no connection"
@@ -180,15 +197,10 @@ class Deployment:
             return None
         path = fill_text(ready.removeprefix("GET ").strip(), self._values)
         where = absolute(path if path.startswith(("/", "http:", "https:")) else f"/{path}", url)
-        request = Outgoing("GET", where, certificate=self.certificate)
+        certificate = self.certificate if same_origin(where, url) else None
+        request = Outgoing("GET", where, certificate=certificate)
         await self._client.admit(request)
-        response = await self._client.send(request, timeout=2)
+        response = await self._client.send(request, timeout=ANSWER_SECONDS)
         if response.status and 200 <= response.status < 300:
             return None
         return f"GET {path} gives {response.status or response.error}"
-
-    def tail(self) -> str:
-        lines = self.log().splitlines()[-20:]
-        if not lines:
-            return " Its log is empty." if self._children else ""
-        return " Its log ends:\n" + "\n".join(f"  | {line}" for line in lines)

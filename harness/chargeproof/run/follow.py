@@ -127,6 +127,8 @@ class Follower:
             await asyncio.sleep(pause)
             lag = max(0.05, terms.settle_within / 6, (now - began) / 8 if long else 0)
             pause = min(pause * 2, lag, SLOWEST_POLL)
+            if self.story.began.purpose == "confirm":
+                await self.session.network.injector.check()
             async with self.between_disruptions():
                 await self._ask([wait for _, wait in waiting])
         return True

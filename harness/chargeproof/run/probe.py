@@ -2,10 +2,13 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping
-from dataclasses import replace
+from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, Final
+from urllib.parse import urljoin
+
+import httpx
 
 from ..errors import RunStopped, SetupError
 from ..history.events import Arrived, Committed
@@ -15,10 +18,10 @@ from ..processes import output_of
 from ..targetfile import expression
 from ..targetfile.expression import Message
 from ..targetfile.requests import Request
-from ..targetfile.template import as_text, fill_text, names
+from ..targetfile.template import as_text, fill, fill_text, names
 from ..transport import bodies
-from ..transport.client import address_of
-from ..transport.outgoing import absolute, filled
+from ..transport.client import same_origin
+from ..transport.outgoing import Filled, encoded, filled
 from ..witness.provider import Provider
 from ..witness.record import Marker
 from ..witness.routes import holds
@@ -47,8 +50,10 @@ class Prober:
         asked = self._listings
         visit = Arrived(visit=log.number(), kind="probe", route="probe")
         if self._by_marker:
+            sent = {call.sent.ref for call in log.story.calls} if log.story else set()
             for marker in markers:
-                await self._list(marker.ref)
+                if marker.ref in sent:
+                    await self._list(marker.ref)
         else:
             async with self._turn:
                 if self._listings == asked:
@@ -66,63 +71,71 @@ class Prober:
                 self._note(Message(item, bodies.to_json(item).decode()))
 
     async def _items(self, part: str, values: Mapping[str, Any]) -> AsyncIterator[Any]:
-        table, following = self._table, None
+        table, followed, was_empty = self._table, set(), False
+        request = self._first_request(values)
         for _ in range(MAX_PAGES):
-            page = await self._page(part, values, following)
+            page = await (
+                self._page(request, part, values["ref"]) if request else self._printed(values)
+            )
             found = expression.find([table.items], page)
             items = found if "#$" in table.items else next(iter(found), None)
-            if not isinstance(items, list):
-                raise SetupError(
-                    f"[probe] items finds no list at {table.items} in {page.text[:200]!r}."
-                )
+            if not isinstance(items, list) or page.body is None:
+                shown = bodies.brief(page.body or page.text, 200)
+                raise SetupError(f"[probe] items finds no list at {table.items} in {shown}.")
             for item in items:
                 yield item
-            previous, following = (
-                following,
-                expression.first([table.next] if table.next else [], page),
-            )
-            if not items or not following or following == previous:
+            following = as_text(expression.first([table.next] if table.next else [], page) or "")
+            # A filter can leave a page empty, while some APIs name a next page for ever.
+            if not request or following in ("", *followed) or (was_empty and not items):
                 return
+            followed.add(following)
+            request, was_empty = self._next_request(request, following), not items
         raise RunStopped(f"The probe has over {MAX_PAGES} pages. Filter it by {{ref}}.")
 
-    async def _page(self, part: str, values: Mapping[str, Any], following: Any) -> Message:
-        table, base = self._table, self._provider.target_urls[0]
-        if table.command:
-            command = [fill_text(word, values) for word in table.command]
-            text = (await output_of(command, self._folder)).decode("utf-8-sig", errors="replace")
-            return Message(bodies.from_json(text), text)
+    def _first_request(self, values: Mapping[str, Any]) -> Filled | None:
+        table = self._table
         fields = {"request": table.request, "headers": table.headers, "query": table.query}
-        request = filled(Request.model_construct(None, **fields, json_=table.json_), values)
-        if following and table.cursor:
-            request["query"][table.cursor] = following
-        elif following:
-            first = absolute(request["path"], base)
-            origin = "/".join(first.split("/")[:3])
-            request |= {"path": absolute(as_text(following), origin), "query": {}}
-            if address_of(request["path"]) != address_of(first):
-                raise RunStopped("The probe's next page is on another host, so it is not followed.")
-        request = self._callers.with_credentials(request, part, values, base)
-        response = await self._provider.client.call(self._callers.outgoing(request, part, base))
-        if (
-            response.status == 401
-            and self._callers.expire(part, values)
-            and not values.get("renewed")
-        ):
-            fresh = {**values, **await self._callers.values(part), "renewed": True}
-            return await self._page(part, fresh, following)
+        request = Request.model_construct(None, **fields, json_=table.json_)
+        return filled(request, values) if table.request else None
+
+    def _next_request(self, request: Filled, following: str) -> Filled:
+        if cursor := self._table.cursor:
+            return request | {"query": request["query"] | {cursor: following}}
+        current = encoded(request, self._provider.target_urls[0]).url
+        with suppress(ValueError):
+            if same_origin(url := urljoin(current, following), current):
+                return request | {"path": url, "query": {}}
+        raise SetupError("The probe's next page is on another host, so it is not followed.")
+
+    async def _printed(self, values: Mapping[str, Any]) -> Message:
+        command = [fill_text(word, values) for word in self._table.command or ()]
+        text = (await output_of(command, self._folder)).decode("utf-8-sig", errors="replace")
+        return Message(bodies.from_json(text), text)
+
+    async def _page(self, request: Filled, part: str, ref: str | None) -> Message:
+        callers, base = self._callers, self._provider.target_urls[0]
+        for _ in range(2):
+            values = await callers.values(part)
+            # Filled again, since they may name a token that has been renewed meanwhile.
+            headers = fill(self._table.headers, values | {"ref": ref})
+            signed = callers.with_credentials(request | {"headers": headers}, part, values, base)
+            client = self._provider.client
+            response = await client.call_patiently(callers.outgoing(signed, part, base))
+            if response.status != 401 or not callers.expire(part, values):
+                break
         if not 200 <= (response.status or 0) < 300:
-            raise RunStopped(
+            raise SetupError(
                 f"The probe failed: {response.status or response.error}. Check [probe]."
             )
-        message = response.message()
-        if link := _next_link(response.headers.get("link", "")):
-            message = replace(message, header={**message.header, "link": link})
-        return message
+        # `$response.header.Link` stands for the link whose relation is next.
+        links = httpx.Response(200, headers={"link": response.headers.get("link", "").encode()})
+        response.headers["link"] = links.links.get("next", {}).get("url", "")
+        return response.message()
 
     def _note(self, item: Message) -> None:
         table, record = self._table, self._provider.record
         if (found := expression.first(table.read["id"], item)) is None:
-            raise SetupError(f"[probe] read.id finds nothing in the item {item.text[:200]}.")
+            raise SetupError(f"[probe] read.id finds nothing in {bodies.brief(item.body, 200)}.")
         if (effect := as_text(found)) in self._seen or not holds(table.when, item):
             return
         self._seen.add(effect)
@@ -145,9 +158,3 @@ class Prober:
             message = f"The probe read the amount {bodies.brief(value)}, but {error}."
             self._provider.complain(f"{message} Set `money` in [probe].")
             return None
-
-
-def _next_link(header: str) -> str | None:
-    """`$response.header.Link` stands for the link whose relation is next."""
-    links = (link.partition(";") for link in header.split(","))
-    return next((url.strip(" <>") for url, _, rest in links if "next" in rest), None)

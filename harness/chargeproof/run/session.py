@@ -3,10 +3,10 @@
 import asyncio
 import sys
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Final
 
 from msgspec.structs import replace
 
@@ -19,9 +19,10 @@ from ..hosts import Hosts
 from ..links.builtin import BuiltIn
 from ..links.protocol import Address, Injector
 from ..model.terms import Terms
-from ..targetfile.template import fill_text
+from ..targetfile.template import Unbound, fill_text
 from ..transport.caps import Caps
 from ..transport.client import Client, parse_url
+from ..transport.outgoing import split_origin
 from ..witness.intercept import Interceptor
 from ..witness.provider import Provider
 from ..witness.record import Record
@@ -34,8 +35,9 @@ from .options import Options
 from .pool import Pool
 from .probe import Prober
 from .rewriting import Rewriter
+from .target_log import TargetLog
 
-MAX_DOUBTS = 10
+MAX_DOUBTS: Final = 10
 
 
 class Session:
@@ -45,12 +47,8 @@ class Session:
     provider: Provider
 
     def __init__(self, binding: Binding, options: Options, recorder: Recorder, secrets: Secrets):
-        self.binding, self.options, self.recorder, self.secrets = (
-            binding,
-            options,
-            recorder,
-            secrets,
-        )
+        self.binding, self.options = binding, options
+        self.recorder, self.secrets = recorder, secrets
         self.file, self.contract, self.means = binding.loaded.file, binding.contract, binding.means
         self.folder = binding.loaded.folder
         self.values: dict[str, Any] = {**binding.environment, "python": sys.executable}
@@ -104,8 +102,10 @@ class Session:
             self.values["scratch"] = str(scratch / "state")
             cleanup.push_async_callback(self.client.close)
             cleanup.push_async_callback(self.rewriter.close)
+            self._require_allowed_hosts()
+            log = cleanup.enter_context(closing(TargetLog(scratch / "target.log", self.secrets)))
             self.deployment = Deployment(
-                self.file.target, self.folder, self.values, self.client, scratch
+                self.file.target, self.folder, self.values, self.client, log
             )
             urls = self.deployment.urls
             self.callers = Callers(
@@ -122,6 +122,24 @@ class Session:
             cleanup.push_async_callback(self._close_target)
             await self.documents.load_while(self.deployment.start(), self.values, urls[0])
             yield
+
+    def _require_allowed_hosts(self) -> None:
+        """Before anything starts, so that a refusal never comes in mid-run."""
+        file = self.file
+        tables = {f"[setup.{name}]": each.request for name, each in file.setup.items()}
+        tables |= {f"[operations.{name}]": each.request for name, each in file.operations.items()}
+        lines = {**tables, "[probe]": file.probe and file.probe.request}
+        for what, line in lines.items():
+            with suppress(Unbound):  # not known yet, and checked when it is sent
+                origin = split_origin((line or "").partition(" ")[2])[0]
+                if "://" in (url := fill_text(origin, self.values)):
+                    self.client.hosts.require(parse_url(url).host, what)
+        if file.witness and file.witness.forward:
+            host = parse_url(fill_text(file.witness.forward, self.values)).host
+            self.client.hosts.require(host, "The witness's `forward`")
+        for name, link in file.links.items():
+            upstream = self._address(link.upstream, f"links.{name}.upstream")
+            self.client.hosts.require(upstream.host, f"The link `{name}`")
 
     async def _open_links(self, cleanup: AsyncExitStack) -> None:
         injector: Injector = BuiltIn()
@@ -141,10 +159,7 @@ class Session:
         self.values["witness"] = ""
         if not (table := self.file.witness):
             return
-        if table.forward:
-            host = parse_url(fill_text(table.forward, self.values)).host
-            self.client.hosts.require(host, "The witness's `forward`")
-        self.witness = Witness(self.provider, self.stop)
+        self.witness = Witness(self.provider, self.secrets, self.stop)
         cleanup.push_async_callback(self.witness.close)
         listen = self._address(table.listen, "witness.listen")
         proxied = PROVIDER_LINK in self.means.links and PROVIDER_LINK not in self.file.links
@@ -173,7 +188,7 @@ class Session:
         try:
             await self.deployment.close()
         finally:
-            self.target_log = self.secrets.scrub_everything(self.deployment.log())
+            self.target_log = self.deployment.log.text()
 
     def _address(self, template: str, setting: str) -> Address:
         return parse_address(fill_text(template, self.values), setting)

@@ -101,7 +101,7 @@ class Wave:
 
     async def _take_down(self, round_: _Round, fault: str) -> None:
         deployment, terms = self.session.deployment, self.session.terms
-        # What the target had just learnt may be lost from this moment, not from when it is seen down.
+        # What the target had just learnt may be lost from now on, before it is seen down.
         owned = not getattr(self.session.file.target, fault)
         if owned:
             self._tell(round_, fault)

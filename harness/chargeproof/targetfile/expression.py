@@ -75,6 +75,15 @@ def descend(value: Any, tokens: Sequence[str]) -> Any:
     return value
 
 
+def nests_within(value: Any, depth: int) -> bool:
+    level = [value]
+    for _ in range(depth + 1):
+        if not (tables := [each for each in level if isinstance(each, dict | list)]):
+            return True
+        level = [v for each in tables for v in (each.values() if isinstance(each, dict) else each)]
+    return False
+
+
 def find(alternatives: Sequence[str], message: Message) -> list[Any]:
     """The values of the first expression that finds any."""
     for expression in alternatives:

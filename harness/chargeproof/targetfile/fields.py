@@ -19,6 +19,7 @@ from ..errors import suggestion
 from . import expression
 
 SECONDS: Final = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+LONGEST_DAYS: Final = 3650
 METHODS: Final = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD")
 
 
@@ -34,7 +35,9 @@ def _duration(value: object) -> float:
     match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([a-z]+)", str(value).strip().lower())
     if not match or match[2] not in SECONDS:
         raise ValueError(f'{value!r} is not a duration. Give it a unit, as in "500ms" or "2s"')
-    return float(match[1]) * SECONDS[match[2]]
+    if (seconds := float(match[1]) * SECONDS[match[2]]) > LONGEST_DAYS * SECONDS["d"]:
+        raise ValueError(f"{value!r} is over {LONGEST_DAYS:,} days, the limit for a duration")
+    return seconds
 
 
 def _request_line(value: str) -> str:
@@ -54,6 +57,12 @@ def _listed(value: object) -> object:
 def _expression(value: str) -> str:
     expression.parse(value.strip())
     return value.strip()
+
+
+def _selector(value: str) -> str:
+    """An expression, or a name in `read`."""
+    name = value.strip().lower()
+    return name if name and "$" not in name else _expression(value)
 
 
 def _text(value: object) -> object:
@@ -92,9 +101,7 @@ Expression = Annotated[str, AfterValidator(_expression)]
 Expressions = Annotated[
     list[Expression], BeforeValidator(_listed), _one_or_many({"type": "string"})
 ]
-Selector = Annotated[
-    str, AfterValidator(lambda v: _expression(v) if "$" in v else v.strip().lower())
-]
+Selector = Annotated[str, AfterValidator(_selector)]
 Selectors = Annotated[list[Selector], BeforeValidator(_listed), _one_or_many({"type": "string"})]
 Words = Annotated[list[Trimmed], BeforeValidator(_listed), _one_or_many({"type": "string"})]
 Statuses = Annotated[list[int], BeforeValidator(_listed), _one_or_many({"type": "integer"})]

@@ -1,10 +1,42 @@
 """Edits to a filled request, by JSON Pointer."""
 
+import re
 from copy import deepcopy
-from typing import Any
+from typing import Any, Final
 
 from ..model.plan import Patch
 from .expression import descend, pointer_tokens
+from .template import strings
+
+ROUTING_HEADER: Final = re.compile(
+    r"host|content-length|transfer-encoding|upgrade|forwarded|x-forwarded-.*"
+    r"|x-(http-)?method(-override)?|x-(original|rewrite)-ur[il]",
+    re.IGNORECASE,
+)
+
+
+def overreach(patch: Patch) -> str | None:
+    """The first pointer by which a plan could change where its request goes."""
+    for pointer in (*patch.set, *patch.remove):
+        part, *inner = _tokens(pointer, {})
+        if part == "headers" and inner:
+            allowed = len(inner) == 1 and not ROUTING_HEADER.fullmatch(inner[0].strip())
+        elif part in ("form", "query") and inner:
+            allowed = inner[0] != "_method"
+        else:
+            allowed = part == "json" or (part == "form" and pointer not in patch.set)
+        if not allowed:
+            return pointer
+    return None
+
+
+def keeps(patch: Patch, request: dict[str, Any], text: str) -> bool:
+    """Whether `text` is in the request as often after the patch as before."""
+
+    def count(each: dict[str, Any]) -> int:
+        return sum(string.count(text) for string in strings(each))
+
+    return count(apply(patch, request)) == count(request)
 
 
 def apply(patch: Patch, request: dict[str, Any]) -> dict[str, Any]:

@@ -5,10 +5,15 @@ from collections.abc import Iterator
 from typing import Any, Final
 
 from ..errors import suggestion
+from . import expression
+from .fields import Table
 from .load import Loaded
 from .source import Place
-from .template import names
+from .template import names, strings
 
+Template = tuple[Place, Any, frozenset[str]]
+
+NOTHING: Final[frozenset[str]] = frozenset()
 ANYWHERE: Final = frozenset({"port", "witness", "scratch", "python"})
 IN_REQUESTS: Final = frozenset(
     {"key", "ref", "intent", "amount", "currency", "stream", "funding"}
@@ -51,7 +56,10 @@ def check(loaded: Loaded) -> dict[str, str]:
         for request in (operation, *operation.also):
             _check_reads(loaded, ["operations", name], request.read, REPLY_READS | used)
     for name, route in loaded.file.witness.routes.items() if loaded.file.witness else ():
+        _check_echoes(loaded, ["witness", name], route.model_dump())
         _check_reads(loaded, ["witness", name], route.read, REQUEST_READS)
+    if loaded.file.witness and loaded.file.witness.callback:
+        _check_echoes(loaded, ["witness", "callback"], loaded.file.witness.callback.templates())
     if loaded.file.probe:
         _check_reads(loaded, ["probe"], loaded.file.probe.read, frozenset({"id", "amount"}))
     return environment
@@ -67,6 +75,15 @@ def _variable(loaded: Loaded, place: Place, placeholder: str) -> str:
     return value
 
 
+def _check_echoes(loaded: Loaded, place: Place, template: Any) -> None:
+    for text in strings(template):
+        try:
+            if text.startswith("$request."):
+                expression.parse(text)
+        except ValueError as error:
+            raise loaded.source.error(place, f"{error}.") from None
+
+
 def _check_reads(
     loaded: Loaded, place: Place, reads: dict[str, Any], known: frozenset[str]
 ) -> None:
@@ -76,35 +93,45 @@ def _check_reads(
             raise loaded.source.error([*place, "read", name], message)
 
 
-def _templates(loaded: Loaded) -> Iterator[tuple[Place, Any, frozenset[str]]]:
+def _templates(loaded: Loaded) -> Iterator[Template]:
+    """Each setting, with the placeholders that have a value by the time that it is used."""
     file = loaded.file
     anywhere = ANYWHERE | {f"links.{name}" for name in file.links}
+    of_callers = anywhere.union(*(caller.values for caller in file.callers))
+    shared = {name: each for name, each in file.setup.items() if each.per in ("run", "caller")}
+    of_run = of_callers.union(*(each.read for each in shared.values()))
     requests = [*file.setup.values(), *file.operations.values()]
-    in_requests = anywhere.union(
-        IN_REQUESTS, *(each.read for each in requests), *(each.values for each in file.callers)
-    )
-
-    def settings(place: Place, table: Any, known: frozenset[str]) -> Iterator[Any]:
-        for key, value in table.model_dump(by_alias=True, exclude_defaults=True).items():
-            if key not in ("routes", "callback"):
-                yield [*place, key], value, known
+    in_requests = of_callers.union(IN_REQUESTS, *(each.read for each in requests))
 
     yield ["openapi"], file.openapi, anywhere
-    yield from settings(["target"], file.target, anywhere)
+    port = frozenset({"port"})
+    early = {"url": port, "replicas": port, "ca": NOTHING, "version": of_run}
+    yield from _settings(["target"], file.target, anywhere, **early)
     for name, link in file.links.items():
-        yield from settings(["links", name], link, frozenset())
+        yield from _settings(["links", name], link, NOTHING)
     for index, caller in enumerate(file.callers):
-        yield from settings(["callers", index], caller, in_requests)
+        own = {"headers": in_requests, "query": in_requests}
+        yield from _settings(["callers", index], caller, anywhere, **own)
+    minted = of_callers
     for name, setup in file.setup.items():
-        yield from settings(["setup", name], setup, in_requests)
+        yield from _settings(["setup", name], setup, minted if name in shared else in_requests)
+        minted = minted.union(setup.read) if name in shared else minted
     for name, operation in file.operations.items():
-        yield from settings(["operations", name], operation, in_requests)
+        yield from _settings(["operations", name], operation, in_requests)
     if file.probe:
-        yield from settings(["probe"], file.probe, in_requests)
+        yield from _settings(["probe"], file.probe, of_run | {"ref"})
     if witness := file.witness:
-        yield from settings(["witness"], witness, frozenset())
+        yield from _settings(["witness"], witness, NOTHING)
         if witness.callback:
-            yield from settings(["witness", "callback"], witness.callback, anywhere | IN_REPLIES)
+            yield from _settings(["witness", "callback"], witness.callback, anywhere | IN_REPLIES)
         for name, route in witness.routes.items():
             known = anywhere | IN_REPLIES | set(names(route.request))
-            yield from settings(["witness", name], route, known)
+            yield from _settings(["witness", name], route, known)
+
+
+def _settings(
+    place: Place, table: Table, usual: frozenset[str], **others: frozenset[str]
+) -> Iterator[Template]:
+    for key, value in table.model_dump(by_alias=True, exclude_defaults=True).items():
+        if key not in ("routes", "callback"):
+            yield [*place, key], value, others.get(key, usual)

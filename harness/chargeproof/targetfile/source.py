@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Final
 
 from ..errors import SetupError
+from .expression import nests_within
 from .fields import setting_name
 
 MAX_BYTES: Final = 1_000_000
@@ -43,9 +44,9 @@ class Source:
     def parse(self) -> dict[str, Any]:
         try:
             data = tomllib.loads(self.text, parse_float=Decimal)
-            if _depth(data) <= MAX_DEPTH:
+            if nests_within(data, MAX_DEPTH):
                 return data
-        except ValueError as error:
+        except (ValueError, ArithmeticError) as error:
             raise SetupError(
                 f"{self.path} is not valid TOML: {error}.{self._shown(error)}"
             ) from None
@@ -82,17 +83,10 @@ class Source:
         return found
 
     def _shown(self, error: Exception) -> str:
-        number = re.search(r"line (\d+)", str(error))
+        number = re.search(r"at line (\d+), column \d+\)$", str(error))
         line = self.text.split("\n")[int(number[1]) - 1] if number else ""
         if re.search("[\u2018\u2019\u201c\u201d]", line):
             return ' That line has curly quotes: use straight ones (").'
         if re.search("[\u00a0\u200b\ufeff\u3000]", line):
             return " That line has an invisible or non-breaking space: retype it."
         return ""
-
-
-def _depth(value: object) -> int:
-    if isinstance(value, dict | list):
-        inner = value.values() if isinstance(value, dict) else value
-        return 1 + max(map(_depth, inner), default=0)
-    return 0

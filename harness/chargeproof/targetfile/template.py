@@ -18,16 +18,18 @@ def _name(match: re.Match[str]) -> str:
     return match[3] if match[3].startswith("env.") else match[3].lower()
 
 
+def strings(template: Any) -> Iterator[str]:
+    if isinstance(template, str):
+        yield template
+    elif isinstance(template, Mapping | list | tuple):
+        for value in template.values() if isinstance(template, Mapping) else template:
+            yield from strings(value)
+
+
 def names(template: Any) -> Iterator[str]:
     """The placeholders in a template. Those for secrets keep their dollar sign."""
-    if isinstance(template, str):
-        yield from (_name(match) for match in PLACEHOLDER.finditer(template) if match[3])
-    elif isinstance(template, Mapping):
-        for value in template.values():
-            yield from names(value)
-    elif isinstance(template, list | tuple):
-        for value in template:
-            yield from names(value)
+    for text in strings(template):
+        yield from (_name(match) for match in PLACEHOLDER.finditer(text) if match[3])
 
 
 def fill(template: Any, values: Mapping[str, Any]) -> Any:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import textwrap
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from typing import Any, Final
@@ -9,9 +10,11 @@ from urllib.parse import parse_qsl, urlencode
 
 import msgspec
 
+from ..targetfile.expression import nests_within
 from ..targetfile.template import as_text
 
 MAX_BYTES: Final = 1_048_576
+MAX_DEPTH: Final = 200
 
 _ENCODER: Final = msgspec.json.Encoder(decimal_format="number")
 _DECODER: Final = msgspec.json.Decoder(float_hook=Decimal)
@@ -22,11 +25,12 @@ def to_json(value: Any) -> bytes:
 
 
 def from_json(text: str | bytes) -> Any:
-    """None if it is not JSON."""
+    """None if it is not JSON, or nests too deep to be handled."""
     try:
-        return _DECODER.decode(text)
-    except (ValueError, RecursionError):
+        value = _DECODER.decode(text)
+    except (ValueError, ArithmeticError, RecursionError):
         return None
+    return value if len(text) <= 2 * MAX_DEPTH or nests_within(value, MAX_DEPTH) else None
 
 
 def to_form(fields: Mapping[str, Any]) -> str:
@@ -40,8 +44,9 @@ def parse(content_type: str, text: str) -> Any:
     return _from_form(text) if body is None and "urlencoded" in content_type else body
 
 
-def brief(value: object) -> str:
-    return json.dumps(value, default=str, ensure_ascii=False)[:80]
+def brief(value: object, width: int = 80) -> str:
+    """Cut between words, since half a secret could not be recognised and removed."""
+    return textwrap.shorten(json.dumps(value, default=str, ensure_ascii=False), width)
 
 
 def _flat(name: str, value: Any) -> Iterator[tuple[str, str]]:

@@ -10,6 +10,7 @@ from ..errors import RunStopped
 from ..targetfile.schema import Limits
 
 LONGEST_PAUSE: Final = 120
+ALL_PAUSES: Final = 600
 
 
 class Caps:
@@ -19,6 +20,7 @@ class Caps:
         self._amount = Decimal(0)
         self._next_slot = 0.0
         self._paused_until = 0.0
+        self._paused_for = 0.0
 
     async def admit(self, remote: bool, amount: Decimal | None) -> None:
         while (pause := self._paused_until - time.monotonic()) > 0:
@@ -36,15 +38,19 @@ class Caps:
         await asyncio.sleep(slot - now)
 
     def retry_after(self, header: str) -> None:
-        try:
-            dated = not header.strip().isdecimal()
-            seconds = (
-                parsedate_to_datetime(header).timestamp() - time.time() if dated else int(header)
-            )
-        except ValueError:
-            return
-        if seconds > LONGEST_PAUSE:
+        seconds, now = _seconds(header.strip()), time.monotonic()
+        self._paused_for += max(0.0, now + seconds - max(now, self._paused_until))
+        if seconds > LONGEST_PAUSE or self._paused_for > ALL_PAUSES:
             raise RunStopped(
-                f"The target asks for a pause of {seconds:.0f} s. Lift its rate limit."
+                f"The target asks for pauses of {self._paused_for:.0f} s. Lift its rate limit."
             )
-        self._paused_until = max(self._paused_until, time.monotonic() + seconds)
+        self._paused_until = max(self._paused_until, now + seconds)
+
+
+def _seconds(retry_after: str) -> float:
+    try:
+        if retry_after.replace(".", "", 1).isdecimal():
+            return float(retry_after)
+        return parsedate_to_datetime(retry_after).timestamp() - time.time()
+    except (ValueError, OverflowError):
+        return 0.0

@@ -1,7 +1,9 @@
-"""The one way out. It calls only allowed hosts, follows no redirect and retries nothing."""
+"""The one way out. It calls only allowed hosts, follows no redirect and resends no act."""
 
 import asyncio
+import re
 import ssl
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -21,6 +23,9 @@ from .connection import Connection
 from .outgoing import Outgoing
 
 USUAL_HEADERS: Final = {"user-agent": "chargeproof", "accept": "*/*", "accept-encoding": "identity"}
+PUT_OFF_AT_MOST: Final = 5
+COMPRESSIONS: Final = ("gzip", "x-gzip", "deflate")
+GZIP_OR_ZLIB: Final = zlib.MAX_WBITS | 32
 
 Certificate = tuple[str, str | None] | None
 TransportFactory = Callable[[ssl.SSLContext], httpx.AsyncBaseTransport]
@@ -68,6 +73,15 @@ class Client:
         await self.admit(request)
         return await self.send(request)
 
+    async def call_patiently(self, request: Outgoing) -> Response:
+        """For the harness's own requests, which the target may put off with Retry-After."""
+        for _ in range(PUT_OFF_AT_MOST):
+            response = await self.call(request)
+            if response.status not in (429, 503) or "retry-after" not in response.headers:
+                break
+            self.caps.retry_after(response.headers["retry-after"])
+        return response
+
     async def send(
         self,
         request: Outgoing,
@@ -104,6 +118,8 @@ class Client:
             return Response(error=f"no reply within {seconds:g} s")
         except (httpx.ConnectError, httpx.LocalProtocolError) as error:
             return Response(error=f"not sent: {error}"[:200], reached=False)
+        except zlib.error:
+            return Response(error="the reply's compression is damaged")
         except (httpx.HTTPError, ssl.SSLError) as error:
             return Response(error=str(error)[:200] or "the connection was closed")
         finally:
@@ -141,11 +157,19 @@ class Client:
 def parse_url(text: str) -> httpx.URL:
     try:
         url = httpx.URL(text)
-    except httpx.InvalidURL as error:
-        raise SetupError(f"`{text}` is not a URL: {error}") from None
-    if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535:
-        raise SetupError(f"`{text}` is not an HTTP URL. Write it like http://127.0.0.1:8000.")
+        named = url.scheme in ("http", "https") and url.host and 0 < (url.port or 1) <= 65535
+    except (httpx.InvalidURL, ValueError):
+        named = False
+    shown = re.sub("//[^/]*@", "//", text)
+    if not named:
+        raise SetupError(f"`{shown}` is not an HTTP URL. Write it like http://127.0.0.1:8000.")
+    if url.userinfo:
+        raise SetupError(f"The URL of `{shown}` holds credentials. Move them to `headers`.")
     return url
+
+
+def same_origin(one: str, other: str) -> bool:
+    return address_of(one) == address_of(other) and parse_url(one).scheme == parse_url(other).scheme
 
 
 def address_of(text: str) -> Address:
@@ -154,14 +178,21 @@ def address_of(text: str) -> Address:
 
 
 async def _read(response: httpx.Response, first_chunk_only: bool) -> Response:
+    """httpx would unpack without a limit, and a small reply can unpack to gigabytes."""
     body = bytearray()
     try:
-        async for chunk in response.aiter_bytes():
+        async for chunk in response.aiter_raw():
             body += chunk
-            if first_chunk_only:
+            if first_chunk_only or len(body) > bodies.MAX_BYTES:
                 break
-            if len(body) > bodies.MAX_BYTES:
-                return Response(error=f"the reply is over {bodies.MAX_BYTES:,} bytes")
     finally:
         await response.aclose()
-    return Response(response.status_code, dict(response.headers.items()), bytes(body))
+    content, headers = bytes(body), dict(response.headers.items())
+    if first_chunk_only:
+        return Response(response.status_code, headers, content)
+    coding = headers.get("content-encoding", "identity").lower()
+    if len(content) <= bodies.MAX_BYTES and content and coding in COMPRESSIONS:
+        content = zlib.decompressobj(GZIP_OR_ZLIB).decompress(content, bodies.MAX_BYTES + 1)
+    if len(content) > bodies.MAX_BYTES:
+        return Response(error=f"the reply is over {bodies.MAX_BYTES:,} bytes")
+    return Response(response.status_code, headers, content)

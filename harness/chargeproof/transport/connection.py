@@ -15,7 +15,8 @@ import httpx
 
 MAX_HEAD_BYTES: Final = 256 * 1024
 PAUSE_ABOVE_CHUNKS: Final = 16
-HEADER: Final = re.compile(rb"[\w!#$%&'*+.^`|~-]+: [^\r\n\0]*")
+HEADER_NAME: Final = re.compile(rb"[\w!#$%&'*+.^`|~-]+")
+LINE_BREAK: Final = re.compile(rb"[\r\n\0]")
 
 
 class Connection(httpx.AsyncBaseTransport):
@@ -58,8 +59,12 @@ class Connection(httpx.AsyncBaseTransport):
 
 
 def _serialised(request: httpx.Request) -> bytes:
-    lines = [b"%s: %s" % header for header in request.headers.raw]
-    if not request.method.isalpha() or not all(map(HEADER.fullmatch, lines)):
+    lines = [
+        b"%s: %s" % (name, value)
+        for name, value in request.headers.raw
+        if HEADER_NAME.fullmatch(name) and not LINE_BREAK.search(value)
+    ]
+    if not request.method.isalpha() or len(lines) != len(request.headers.raw):
         raise httpx.LocalProtocolError("a header holds a line break, or has an illegal name")
     start = b"%s %s HTTP/1.1" % (request.method.encode(), request.url.raw_path)
     return b"\r\n".join((start, *lines, b"", request.content))
@@ -73,7 +78,7 @@ class _Wire(asyncio.Protocol, httpx.AsyncByteStream):
         self._waiter: asyncio.Future[None] | None = None
         self._failure: str | None = None
         self._chunks: list[bytes] = []
-        self._head_bytes = 0
+        self._head_bytes = 0  # since the last of the body, so that trailers count too
         self._expects_body = self._complete = self._keep_alive = True
         self.status = 0
         self.headers: list[tuple[bytes, bytes]] = []
@@ -121,7 +126,7 @@ class _Wire(asyncio.Protocol, httpx.AsyncByteStream):
         self._fail("the connection was reset" if error else "the connection was closed")
 
     def data_received(self, data: bytes) -> None:
-        self._head_bytes += 0 if self.status else len(data)
+        self._head_bytes += len(data)
         try:
             if self._complete:
                 self.close()  # nothing was asked
@@ -129,7 +134,7 @@ class _Wire(asyncio.Protocol, httpx.AsyncByteStream):
             self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
             self._fail(f"the reply is not HTTP: {error}")
-        if not self.status and self._head_bytes > MAX_HEAD_BYTES:
+        if self._head_bytes > MAX_HEAD_BYTES:
             self._fail(f"the reply's headers are over {MAX_HEAD_BYTES:,} bytes")
         if len(self._chunks) > PAUSE_ABOVE_CHUNKS and not (self._complete or self._failure):
             self._socket.pause_reading()
@@ -149,6 +154,7 @@ class _Wire(asyncio.Protocol, httpx.AsyncByteStream):
             self._keep_alive = self._expects_body and self._parser.should_keep_alive()
 
     def on_body(self, chunk: bytes) -> None:
+        self._head_bytes = 0
         if not self._complete:
             self._chunks.append(chunk)
 

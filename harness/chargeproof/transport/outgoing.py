@@ -1,5 +1,6 @@
 """A request on its way out: filled from a template, then encoded once."""
 
+import re
 from base64 import b64encode
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -43,11 +44,14 @@ def filled(request: Request, values: Mapping[str, Any], line: str | None = None)
 
 def fill_path(path: str, values: Mapping[str, Any]) -> str:
     """A value stays within its segment. Only what stands before the first slash may be a URL."""
-    origin, slash, rest = path.partition("/")
-    if origin in ("http:", "https:"):
-        host, slash, rest = rest[1:].partition("/")
-        origin = f"{origin}//{host}"
-    return fill_text(origin, values) + slash + fill_text(rest, values, _segment)
+    origin, rest = split_origin(path)
+    return fill_text(origin, values).rstrip("/" if rest else "") + fill_text(rest, values, _segment)
+
+
+def split_origin(path: str) -> tuple[str, str]:
+    origin = re.match("(https?://)?[^/]*", path)
+    assert origin
+    return origin[0], path[origin.end() :]
 
 
 def encoded(request: Filled, base: str) -> Outgoing:

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, Final
 
+from ..history.secrets import REMOVED, Secrets
 from ..model.money import Money
+from ..printable import printable
 from ..targetfile import expression
 from ..targetfile.expression import Message
 from ..targetfile.template import PLACEHOLDER, as_text, fill, is_one_of
@@ -68,13 +70,17 @@ class Router:
 
 def _pattern(line: str) -> tuple[re.Pattern[str], list[str]]:
     line = re.sub(r"https?://[^/]+", "", line.partition("?")[0]).rstrip("/")
-    parameters = [match[3].lower() for match in PLACEHOLDER.finditer(line) if match[3]]
-    literal = re.split(r"\{[^{}]*\}", line)
-    return re.compile("([^/]+)".join(map(re.escape, literal)) + "/?"), parameters
+    pattern, parameters, end = "", [], 0
+    for match in (match for match in PLACEHOLDER.finditer(line) if match[3]):
+        pattern += re.escape(line[end : match.start()]) + "([^/]+)"
+        parameters.append(match[2] + match[3].lower())
+        end = match.end()
+    return re.compile(f"{pattern}{re.escape(line[end:])}/?"), parameters
 
 
-def stub_for(request: Message) -> str:
-    path = request.url.partition("?")[0]
+def stub_for(request: Message, secrets: Secrets) -> str:
+    """A secret in the path becomes a parameter, so that the stub still matches."""
+    path = secrets.scrub_everything(request.url.partition("?")[0]).replace(REMOVED, "{hidden}")
     name = re.sub(r"[^a-z0-9]+", "-", path.lower()).strip("-")[:40] or "root"
     line = bodies.to_json(f"{request.method} {path[:200]}").decode()
     return (
@@ -102,7 +108,8 @@ def rendered(template: Any, values: Mapping[str, Any], request: Message) -> Any:
 def answer(reply: Reply, values: Mapping[str, Any], request: Message) -> Answer:
     body = rendered(reply.reply, values, request)
     made = Answer(reply.status, {}, (b"",)) if body is None else plain(reply.status, body)
-    headers = {name: as_text(v) for name, v in rendered(reply.headers, values, request).items()}
+    filled = rendered(reply.headers, values, request)
+    headers = {name: printable(as_text(v)).replace("\n", " ") for name, v in filled.items()}
     if "content-type" not in map(str.lower, headers):
         headers |= made.headers
     return Answer(reply.status, headers, made.parts)

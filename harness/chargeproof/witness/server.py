@@ -9,6 +9,7 @@ from aiohttp import web
 
 from ..errors import RunStopped, SetupError
 from ..history.events import Answered
+from ..history.secrets import Secrets
 from ..links.protocol import Address
 from ..targetfile.expression import Message
 from ..targetfile.witness import Route
@@ -22,12 +23,15 @@ from .visit import Visit
 MAX_REQUEST_BYTES: Final = 16 * 1024 * 1024
 MAX_VISITS_AN_INTENT: Final = 500
 MAX_STRAY_REQUESTS: Final = 100_000
+MAX_STUBS: Final = 5
 
 _QUIET: Final = logging.Logger("witness", logging.CRITICAL)
 
 
 class Witness:
-    def __init__(self, provider: Provider, stop: Callable[[Exception], None]) -> None:
+    def __init__(
+        self, provider: Provider, secrets: Secrets, stop: Callable[[Exception], None]
+    ) -> None:
         assert provider.file.witness
         self.provider = provider
         self.requests = 0
@@ -35,7 +39,7 @@ class Witness:
         self.protocol = web.Server(self._handle, access_log=None, logger=_QUIET)
         self._table = provider.file.witness
         self._router = Router(self._table.routes)
-        self._stop = stop
+        self._secrets, self._stop = secrets, stop
         self._visits: dict[str, int] = {}
         self._strays = 0
         self._handlers: set[asyncio.Task[object] | None] = set()
@@ -108,8 +112,8 @@ class Witness:
             return routes.answer(stub, self.provider.blank_values(request), request)
         if self._table.forward:
             return await self.provider.forwarded(request, raw) or routes.error(502, "unreachable")
-        if len(self.unmatched) < 5:
-            self.unmatched[stub_text := routes.stub_for(request)] = None
+        if len(self.unmatched) < MAX_STUBS:
+            self.unmatched[stub_text := routes.stub_for(request, self._secrets)] = None
             self.provider.complain(stub_text)
         return routes.error(404, "no_route")
 

@@ -143,7 +143,8 @@ class Visit:
         )
         if found is None:
             self.provider.complain(
-                f"The forwarded reply has no id at {where[0]}. Set read.id in [witness.{self.name}]."
+                f"The forwarded reply has no id at {where[0]}."
+                f" Set read.id in [witness.{self.name}]."
             )
         return as_text(found)
 
