@@ -18,7 +18,7 @@ from typing import Final
 
 from chargeproof.processes import Child
 
-from .environments import FIELD, WITH_HARNESS, ensure
+from .environments import FIELD, WITH_HARNESS, programs
 from .expected import TARGETS, Service
 
 COST_FILE: Final = "cost.json"
@@ -44,7 +44,7 @@ def _start(service: Service, folder: Path) -> None:
     if service == "redis":
         start = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
     else:
-        start = [str(ensure(service) / "python"), str(FIELD / service / "app.py")]
+        start = [str(programs(service) / "python"), str(FIELD / service / "app.py")]
     log = folder / f"{service}.log"
     with log.open("wb") as output:
         child = Child(start, output, folder, {**os.environ, "PORT": str(port)})
@@ -65,14 +65,14 @@ def _run(name: str, folder: Path, options: list[str]) -> int:
     _raise_loopback()
     if target.service:
         _start(target.service, folder)
-    programs = ensure(target.environment)
-    python = programs / "python" if target.environment in WITH_HARNESS else sys.executable
-    path = f"{programs}{os.pathsep}{os.environ['PATH']}"
+    own = programs(target.environment)
+    python = own / "python" if target.environment in WITH_HARNESS else sys.executable
+    path = f"{own}{os.pathsep}{os.environ['PATH']}"
     arguments = ["run", str(FIELD / target.file), "--report-dir", str(folder / "report"), *options]
     began = time.monotonic()
     harness = subprocess.Popen(
         [python, "-m", "chargeproof", *arguments],
-        env={**os.environ, "PATH": path, "NODE_PATH": str(programs.parent)},
+        env={**os.environ, "PATH": path, "NODE_PATH": str(own.parent)},
     )
     # The harness stops its target, and only then may the service go.
     signal.signal(signal.SIGTERM, lambda number, _: os.kill(harness.pid, number))

@@ -86,7 +86,11 @@ TARGETS: Final = {
         waits=(CRASH, REDIS),
     ),
     # It doubles with no fault, so under the races there is no other cause to report.
-    "localstripe": Target("localstripe/chargeproof.toml", {NO_FAULT: DOUBLE, RACES: PASS}),
+    "localstripe": Target(
+        "localstripe/chargeproof.toml",
+        {NO_FAULT: DOUBLE, RACES: PASS},
+        leave_out=("crash", "stop"),  # a restart empties the list that the probe reads
+    ),
     "stripe-service": Target("stripe-service/chargeproof.toml", CORRECT, service="localstripe"),
     "litellm": Target(
         "litellm/chargeproof.toml",
