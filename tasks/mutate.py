@@ -121,7 +121,7 @@ def passes(root: Path, tests: tuple[str, ...]) -> bool:
         os.chdir(root)
         sys.path.insert(0, str(root / PACKAGE.parent))
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        os._exit(pytest.main(["-xq", "--tb=no", "-p", "no:cacheprovider", *tests]))
+        os._exit(pytest.main(["-xq", "--tb=no", "--noconftest", "-p", "no:cacheprovider", *tests]))
     finally:
         os._exit(1)
 

@@ -6,7 +6,6 @@ from decimal import Decimal
 
 from ..history.events import Reading
 from ..history.story import Call, Story, per_story
-from ..model import faults
 from ..model.money import ZERO
 from .blame import Column, why_over, why_under
 from .jobs import Job, approved, is_modelled, jobs_of, margin
@@ -17,7 +16,6 @@ from .rule import KEPT, Breach, Check, Verdicts, Waiting
 class Discrepancy:
     rule: str
     message: str
-    waited: bool = False  # books that only lag for longer, under load, would look the same
 
 
 @dataclass(frozen=True)
@@ -60,7 +58,7 @@ def judged(statements: list[Statement], rule_id: str, triggers: Callable[[Call],
         has_figures = call.reading.spent is not None or call.reading.available is not None
         if lagged:
             if lagged.rule == rule_id:
-                yield Breach(lagged.message, call.last, "the books", call, waited=lagged.waited)
+                yield Breach(lagged.message, call.last, "the books", call)
         elif prompt:
             if prompt.rule == rule_id and statement.latest:
                 yield Waiting(call)
@@ -146,6 +144,4 @@ def _blamed(story: Story, call: Call, rule: str, message: str) -> Discrepancy:
     aliases = [c for c in story.of_kind("alias") if c.ordinary and c.outcome == "committed"]
     if call.sent.change == "alias" and len({c.sent.account for c in aliases}) > 1:
         return Discrepancy("moved-alias", "an alias now names another account")
-    # A race or a crash may not strike the same way twice, so what it loses stands unconfirmed.
-    repeatable = not story.faults & (faults.RACES | faults.DISRUPTIVE)
-    return Discrepancy(rule, message, waited=rule == "unbilled-effect" and repeatable)
+    return Discrepancy(rule, message)

@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 from rules.histories.case import broken, cases, kept, suspected, untried, waiting
 
 from chargeproof.history.events import Wire
@@ -91,6 +93,25 @@ CASES = (
             "an intruder is only throttled", DONE, get("refused", throttled=True, by="intruder")
         ),
         untried("a sibling shares the result", DONE, act("committed", evidence="e1", by="sibling")),
+        broken(
+            "a stranger is told of a job that never ran for it",
+            act("committed", provider(), id="1"),
+            act("committed", id="1", **OWN_CONTENT),
+        ),
+        kept(
+            "the owner's job is still queued when the stranger's is done",
+            act("accepted"),
+            act("committed", provider(), **STRANGER),
+        ),
+        kept(
+            "a stranger's hold does not fit",
+            funded(20, "B"),
+            DONE,
+            act("refused", account="B", **OWN_CONTENT),
+            wait(),
+            act("refused", account="B", **OWN_CONTENT),
+            hold_factor=Decimal(2),
+        ),
     )
     + cases(
         "budget",

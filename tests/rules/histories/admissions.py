@@ -86,6 +86,12 @@ CASES = (
         broken("money in doubt is spent again", *LOST, RIVAL, shows_holds="none"),
         kept("it cannot be spent", *LOST, refused(12), shows_holds="none"),
         untried("the refusal needs no doubt to explain it", *LOST, refused(21)),
+        broken(
+            "all of the money in doubt is needed",
+            *LOST,
+            act("committed", provider(of="b"), of="b", amount=20),
+            shows_holds="none",
+        ),
     )
     + cases(
         "budget",

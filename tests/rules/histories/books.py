@@ -10,6 +10,7 @@ from support.stories import (
     declined,
     fired,
     funded,
+    get,
     looked_up,
     lost,
     provider,
@@ -70,15 +71,15 @@ CASES = (
     + cases(
         "budget",
         "unbilled-effect",
-        suspected("the charge is missing", *DONE, wait(), books(spent=0, held=0)),
-        suspected(
+        broken("the charge is missing", *DONE, wait(), books(spent=0, held=0)),
+        broken(
             "a lost reply escapes a gateway with no holds",
             *LOST,
             wait(),
             books(spent=0),
             **NO_HOLDS,
         ),
-        suspected(
+        broken(
             "a cut stream is free",
             funded(),
             act("unknown", lost(note="in mid-stream")),
@@ -173,6 +174,27 @@ CASES = (
         ),
         untried(
             "a request with no reply may hold", funded(), act(None), wait(), books(spent=0, held=12)
+        ),
+        suspected(
+            "it outlives a failure that the gateway itself reported",
+            funded(),
+            act("failed", provider(answer="rejected", commits=False)),
+            wait(),
+            books(spent=0, held=12),
+        ),
+        untried(
+            "an error may have committed, whatever the gateway says",
+            funded(),
+            act("failed", provider(answer="error", commits=False)),
+            wait(),
+            books(spent=0, held=12),
+        ),
+        suspected(
+            "it is for a request that was yet to be sent",
+            funded(),
+            wait(),
+            books(spent=0, held=12),
+            act("committed", provider()),
         ),
     )
     + cases(
@@ -271,6 +293,19 @@ CASES = (
             books(available=15),
         ),
         untried("nothing has settled", funded(), EMPTY),
+        broken("the excess is no multiple of the charge", *DONE, wait(), books(spent=11, held=0)),
+        untried(
+            "a cost is stated before it can be final",
+            funded(),
+            act("committed", provider(final=False), cost=1),
+        ),
+        broken(
+            "the ceiling is that of a refused request",
+            funded(),
+            act("accepted"),
+            act("refused", amount=9),
+            get("accepted", ceiling=9),
+        ),
     )
     + cases(
         "budget",

@@ -111,6 +111,12 @@ CASES = (
         untried(
             "a key outlives its window, and is then forgotten", DONE, PAST_WINDOW, REPLAY, AGAIN
         ),
+        broken(
+            "a stranger who comes later does not excuse it",
+            DONE,
+            AGAIN,
+            act("refused", throttled=True, of="s", by="stranger", key="a", ref="a"),
+        ),
     )
     + cases(
         "idempotent",
@@ -245,6 +251,13 @@ CASES = (
         ),
         untried("it is only throttled", DONE, act("refused", amount=15, throttled=True)),
         untried("the content stays the same", DONE, REPLAY),
+        broken(
+            "accepted content is run after other content was",
+            act("committed", provider()),
+            act("accepted", amount=15),
+            provider(),
+            replays_other_content=True,
+        ),
     )
     + cases(
         "idempotent",

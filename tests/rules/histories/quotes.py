@@ -101,3 +101,15 @@ CASES = (
         untried("nothing is declared", QUOTE, without="declared"),
     )
 )
+CASES += cases(
+    "prepay",
+    "unstable-replay",
+    broken(
+        "a replay gives another amount", done(stated=3), act("committed", evidence="e1", stated=4)
+    ),
+    kept(
+        "a replay says that nothing more is due",
+        done(stated=3),
+        act("committed", evidence="e1", stated=0),
+    ),
+)

@@ -114,6 +114,15 @@ CASES = (
             paid_by("starter"),
         ),
         untried("the wallet was asked for", RICH, run(), paid_by("wallet")),
+        untried(
+            "a second turn has moved the funds too",
+            RICH,
+            run(),
+            run(of="b", mode="auto"),
+            books(owner=5),
+            wait(),
+            books(owner=5),
+        ),
     )
     + cases(
         "wallet",
