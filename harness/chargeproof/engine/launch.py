@@ -5,7 +5,7 @@ import secrets as entropy
 import signal
 import threading
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -95,7 +95,13 @@ class _Launch:
             raise SetupError(self.secrets.scrub_everything(str(error))) from None
         finally:
             recorder.close()
-        history = History.read(recorder.path)
+        with self._interrupts_put_off():
+            history = History.read(recorder.path)
+            report = self._write_evidence(history, session)
+        return Outcome(report, folder, history, loaded.source.path, self.interrupted)
+
+    def _write_evidence(self, history: History, session: Session) -> Report:
+        loaded = self.binding.loaded
         report = conclude(history, self.options.rules)
         document = session.documents.document
         attachments = evidence.Attachments(
@@ -107,15 +113,28 @@ class _Launch:
             else {},
         )
         bundle.write(report, history, attachments, self.signer)
-        return Outcome(report, folder, history, loaded.source.path, self.interrupted)
+        return report
+
+    @contextmanager
+    def _interrupts_put_off(self) -> Iterator[None]:
+        """A second Ctrl-C must not cost the report."""
+
+        def note(*_: object) -> None:
+            self.interrupted = True
+
+        earlier = {number: signal.signal(number, note) for number in _interrupts()}
+        try:
+            yield
+        finally:
+            for number, handler in earlier.items():
+                signal.signal(number, handler or signal.SIG_DFL)
 
     async def _conduct(self, recorder: Recorder, course: Course) -> Session:
         session = Session(self.binding, self.options, recorder, self.secrets)
         recorder.record(self._opening())
         loop = asyncio.get_running_loop()
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-                loop.add_signal_handler(number, self._interrupt, session, number)
+        for number in _interrupts():
+            loop.add_signal_handler(number, self._interrupt, session, number)
         if self.options.max_time:
             loop.call_later(self.options.max_time, session.stop, TimeoutError())
         working = asyncio.create_task(self._work(session, course))
@@ -199,6 +218,12 @@ def _left_out(options: Options) -> Iterator[str]:
         yield f"only the faults {', '.join(options.faults)}" if options.faults else "no faults"
     if options.shard and options.shard[1] > 1:
         yield "shard {} of {}".format(*options.shard)
+
+
+def _interrupts() -> tuple[signal.Signals, ...]:
+    """Only the main thread may handle signals."""
+    in_main = threading.current_thread() is threading.main_thread()
+    return (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if in_main else ()
 
 
 def _first(error: BaseException) -> BaseException:

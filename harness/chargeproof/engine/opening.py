@@ -107,6 +107,8 @@ def _refusal(session: Session, call: Call) -> str:
         fix = f"Check the credentials of the {which} caller, in [[callers]]."
     elif status and 300 <= status < 400:
         fix = "Redirects are not followed: give the final `url` and path."
+    elif status == 429:
+        fix = "Lift the target's rate limit for this caller, or wait and try again."
     elif not status:
         untrusted = call.reply and UNTRUSTED in (call.reply.error or "")
         fix = TRUST_FIX if untrusted else "Check `url` and `reply-within`, and the target's log."
@@ -116,7 +118,7 @@ def _refusal(session: Session, call: Call) -> str:
         fix = f"Check [operations.{name}]" + (
             " and the witness's `reply`." if session.witness else "."
         )
-    return f"With no fault in play, {_described(call)}\n{fix}{session.deployment.tail()}"
+    return f"With no fault in play, {_described(call)}\n{fix}{session.deployment.log.ending()}"
 
 
 def _unseen(session: Session, call: Call) -> str:

@@ -2,9 +2,9 @@
 
 from datetime import date
 from decimal import Decimal
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from . import faults as fault_names
 from .money import ZERO, Money
@@ -43,7 +43,7 @@ class Terms(Struct, frozen=True, kw_only=True):
     lease: float = 60.0
     replay_window: float = 86400.0
 
-    effects_per_intent: int = 1
+    effects_per_intent: Annotated[int, Meta(ge=1)] = 1
     deduplicates: bool | None = None  # whether the real provider does, by its own key
     replays_other_content: bool = False  # a retry may be answered without comparing content
     must_look_up: bool = False

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from decimal import Decimal
+from decimal import Decimal, DecimalException
 from typing import Final
 
 from ..contracts import CONTRACTS
@@ -29,6 +29,13 @@ UNCHECKED: Final = {
 
 
 def conclude(history: History, extra_rules: Sequence[Rule] = ()) -> Report:
+    try:
+        return _report(history, extra_rules)
+    except DecimalException:
+        raise SetupError(f"{history.path} is damaged: an amount in it is no number.") from None
+
+
+def _report(history: History, extra_rules: Sequence[Rule]) -> Report:
     opened, terms = history.opened, history.terms
     if terms.contract not in CONTRACTS:
         raise SetupError(f"{history.path} uses a contract that this release does not have.")

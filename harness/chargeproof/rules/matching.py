@@ -8,7 +8,8 @@ def cause_of(subject: Subject, visit: Visit) -> Call | None:
     arrived = visit.arrived
     earlier = [c for c in subject.acts if c.sent.ref == arrived.ref and c.start < visit.start]
     alike = [call for call in earlier if call.sent.amount == arrived.amount] or earlier
-    live = [call for call in alike if _may_still_dispatch(subject, call, visit)] or alike
+    timed = not (visit.commit and visit.commit.probed)  # a probe sees it at some later time
+    live = [call for call in alike if timed and _may_still_dispatch(subject, call, visit)] or alike
     return live[-1] if len({call.content for call in live}) == 1 else None
 
 

@@ -46,12 +46,13 @@ class Callers:
         self._client, self._secrets, self._base = client, secrets, base
         self.parts = cast(file)
         self._minted: dict[tuple[str, str], Minted] = {}
-        holders = [*file.callers, *filter(None, [file.probe])]
-        self._in_credentials = set(names([[each.headers, each.query] for each in holders]))
+        credentials = [caller.headers | caller.query for caller in file.callers]
+        credentials += [file.probe.headers] if file.probe else []
+        self._in_credentials = set(names(credentials))
         self._secret_reads = {
             name
-            for holder in holders
-            for header, value in (holder.headers | holder.query).items()
+            for table in credentials
+            for header, value in table.items()
             if SENSITIVE_NAME.search(header)
             for name in names(value)
         }

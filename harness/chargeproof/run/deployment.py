@@ -93,7 +93,7 @@ class Deployment:
 
     def check_alive(self) -> None:
         if not self._down and (child := self._failed_child()):
-            raise RunStopped(f"The target exited by itself, with {child.status}.{self.tail()}")
+            raise RunStopped(f"The target exited by itself, with {child.status}.{self._tail()}")
         self.log.keep_small()
 
     async def close(self) -> None:
@@ -109,7 +109,7 @@ class Deployment:
             for child in self._restarts:
                 child.disown()
 
-    def tail(self) -> str:
+    def _tail(self) -> str:
         return self.log.ending() or (" Its log is empty." if self._launched else "")
 
     async def _leave_running(self) -> None:
@@ -172,12 +172,12 @@ class Deployment:
         for url in self.urls:
             while why := await self._why_not_ready(url):
                 if child := self._failed_child():
-                    raise SetupError(f"`{child.line}` exited with {child.status}.{self.tail()}")
+                    raise SetupError(f"`{child.line}` exited with {child.status}.{self._tail()}")
                 if UNTRUSTED in why:
                     raise SetupError(f"The target at {url} is not trusted: {why}. {TRUST_FIX}")
                 if time.monotonic() > deadline:
                     raise SetupError(
-                        f"The target at {url} is not ready: {why}. {fix}.{self.tail()}"
+                        f"The target at {url} is not ready: {why}. {fix}.{self._tail()}"
                     )
                 self.log.keep_small()
                 await asyncio.sleep(0.01)

@@ -23,7 +23,7 @@ from ..transport import bodies
 from ..transport.client import same_origin
 from ..transport.outgoing import Filled, encoded, filled
 from ..witness.provider import Provider
-from ..witness.record import Marker
+from ..witness.record import Marker, new_marker
 from ..witness.routes import holds
 from .callers import Callers
 
@@ -41,9 +41,8 @@ class Prober:
         self._listings = 0
 
     async def baseline(self) -> None:
-        """What is there before the run belongs to no intent."""
-        if not self._by_marker:
-            await self._list(None)
+        """What is there before the run belongs to no intent, even if a filter lets it through."""
+        await self._list(new_marker())
 
     async def look(self, log: PlanLog, markers: list[Marker]) -> None:
         """One listing serves every plan that was waiting when it began."""
@@ -71,7 +70,7 @@ class Prober:
                 self._note(Message(item, bodies.to_json(item).decode()))
 
     async def _items(self, part: str, values: Mapping[str, Any]) -> AsyncIterator[Any]:
-        table, followed, was_empty = self._table, set(), False
+        table, followed, was_empty = self._table, set[str](), False
         request = self._first_request(values)
         for _ in range(MAX_PAGES):
             page = await (
@@ -128,7 +127,7 @@ class Prober:
                 f"The probe failed: {response.status or response.error}. Check [probe]."
             )
         # `$response.header.Link` stands for the link whose relation is next.
-        links = httpx.Response(200, headers={"link": response.headers.get("link", "").encode()})
+        links = httpx.Response(200, headers={b"link": response.headers.get("link", "").encode()})
         response.headers["link"] = links.links.get("next", {}).get("url", "")
         return response.message()
 
