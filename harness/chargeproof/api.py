@@ -56,13 +56,8 @@ def replay(
     loaded, chosen = keywords.read(file, options, ReplayOptions)
     if isinstance(plan, Plan):
         steps = additions.checked_plan(plan, "the plan")
-    elif Path(plan).suffix.lower() == ".toml":
-        steps = scenarios.read_scenario(Path(plan))
     else:
-        stored = scenarios.read_stored(Path(plan))
-        if stored.contract != loaded.file.contract:
-            raise SetupError(f"{plan} is for the contract `{stored.contract}`, and {file} is not.")
-        steps = stored.plan
+        steps = scenarios.read_for_replay(Path(plan), loaded)
     return of_run(as_guest(lambda listen: launch.replay(steps, loaded, chosen, listen)))
 
 

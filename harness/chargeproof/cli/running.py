@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..errors import SetupError
 from .console import progress, say
 from .options import PATH, allow_host, run_options, target_options
 
@@ -77,13 +76,8 @@ def replay(plan: Path, file: Path, **options: Any) -> int:
     from ..run.options import Options
     from ..targetfile.load import load
 
-    if plan.suffix.lower() == ".toml":
-        steps, loaded = scenarios.read_scenario(plan), load(file)
-    else:
-        stored, loaded = scenarios.read_stored(plan), load(file)
-        if stored.contract != loaded.file.contract:
-            raise SetupError(f"{plan} is for the contract `{stored.contract}`, and {file} is not.")
-        steps = stored.plan
+    loaded = load(file)
+    steps = scenarios.read_for_replay(plan, loaded)
     with progress() as listen:
         outcome = launch.replay(steps, loaded, Options(**options), listen)
     show(outcome)

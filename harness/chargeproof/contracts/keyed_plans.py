@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ..model import faults
 from ..model.means import Means
-from ..model.plan import Intent, Park, Plan, Step
+from ..model.plan import Account, Intent, Park, Plan, Step
 from ..model.repertoire import Repertoire
 
 PARKS: Final[tuple[Park, ...]] = get_args(Park)
@@ -24,6 +24,7 @@ SAME_INTENT: Final = (
     Step(change="token"),
 )
 STRANGERS: Final = (Step(by="stranger"), Step(by="stranger", change="ref"))
+RICH: Final = Account(funds=Decimal(40))
 EXCHANGES: Final = 6
 RACE_TRIES: Final = 4
 
@@ -71,7 +72,8 @@ def sweep(means: Means) -> Iterator[Plan]:
     yield plan(ACT, ACT, a=Intent(amount=Decimal("19.99")))
     for operation, name in means.invalid:
         if operation in means.acts:
-            yield plan(Step(invalid=name), a=Intent(operation=operation))
+            invalid = plan(Step(invalid=name), a=Intent(operation=operation))
+            yield replace(invalid, accounts={"A": RICH})  # or it may be refused for want of funds
         else:
             yield plan(Step(do=operation, invalid=name))
 

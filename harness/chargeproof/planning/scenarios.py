@@ -59,6 +59,17 @@ def scenario(data: dict[str, Any], source: Source) -> Plan:
     return plan
 
 
+def read_for_replay(path: Path, loaded: Loaded) -> Plan:
+    if path.suffix.lower() == ".toml":
+        return read_scenario(path)
+    stored = read_stored(path)
+    if stored.contract != loaded.file.contract:
+        raise SetupError(
+            f"{path} is for the contract `{stored.contract}`, and {loaded.source.path} is not."
+        )
+    return stored.plan
+
+
 def read_stored(path: Path) -> StoredPlan:
     source = Source(path, read_text(path, "plan"))
     try:
