@@ -112,6 +112,25 @@ CASES = (
             act("refused", account="B", **OWN_CONTENT),
             hold_factor=Decimal(2),
         ),
+        kept(
+            "the owner's job is dispatched during an intruder's act",
+            act("accepted"),
+            act("refused", provider(), by="intruder"),
+        ),
+        suspected(
+            "the first job of an account that has room is blocked",
+            funded(20, "B"),
+            DONE,
+            act("refused", account="B", **OWN_CONTENT),
+            wait(),
+            act("refused", account="B", **OWN_CONTENT),
+        ),
+        kept(
+            "the owner's refusal shows the same derived id",
+            act("unknown", id="charge-0001"),
+            act("accepted", id="charge-0001", **STRANGER),
+            act("accepted", id="charge-0002"),
+        ),
     )
     + cases(
         "budget",

@@ -79,6 +79,7 @@ CASES = (
             call("fund", None, amount=30),
             RIVAL,
         ),
+        untried("a refusal is explained only by a lost request", funded(), act(None), refused(20)),
     )
     + cases(
         "budget",
@@ -109,6 +110,7 @@ CASES = (
             *DONE,
             act("committed", provider(of="b"), of="b", amount=8),
         ),
+        kept("a second job needs the released part", *DONE, RIVAL),
     )
     + cases(
         "budget",

@@ -67,6 +67,13 @@ CASES = (
         untried("it was sent once", *DONE, books(spent=5)),
         untried("the books were read before the retry", *DONE, books(spent=5), act("committed")),
         untried("the books give no figure", *RETRIED, books()),
+        broken(
+            "a float is a little short of twice the charge",
+            *RETRIED,
+            wait(),
+            books(spent=9.99, held=0),
+            tolerance=Decimal("0.01"),
+        ),
     )
     + cases(
         "budget",
@@ -108,6 +115,14 @@ CASES = (
         ),
         untried(
             "the provider declined", funded(), act("failed", declined()), books(spent=0, held=0)
+        ),
+        kept(
+            "each try is charged a ceiling where there are no holds",
+            funded(30),
+            act("unknown", provider(answer="error", commits=False), lost()),
+            wait(),
+            books(spent=24),
+            **NO_HOLDS,
         ),
     )
     + cases(
@@ -305,6 +320,14 @@ CASES = (
             act("accepted"),
             act("refused", amount=9),
             get("accepted", ceiling=9),
+        ),
+        broken("the charge is ten times too much", *DONE, wait(), books(spent=50, held=0)),
+        kept(
+            "a pooled account may have had less",
+            funded(20, doubt=6),
+            *DONE[1:],
+            wait(),
+            books(available=9),
         ),
     )
     + cases(

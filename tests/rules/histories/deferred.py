@@ -63,6 +63,14 @@ CASES = (
             must_look_up=False,
         ),
         untried("nothing was deferred", DONE),
+        suspected(
+            "the provider answered, and it stays queued",
+            ACCEPTED,
+            provider(),
+            wait(PAST_JOB),
+            poll("accepted"),
+            must_look_up=False,
+        ),
     )
     + cases(
         "prepay",

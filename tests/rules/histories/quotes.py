@@ -31,6 +31,7 @@ CASES = (
             act("committed", quote("committed", provider(), **WHOLE)),
         ),
         untried("it is refused", quote("refused")),
+        broken("the only action never left", QUOTE, act(None, reached=False), provider()),
     )
     + cases(
         "prepay",

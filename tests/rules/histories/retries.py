@@ -59,6 +59,7 @@ CASES = (
         ),
         untried("other content is refused", DONE, wait(), act("refused", amount=15)),
         untried("the duplicate overlapped", act("committed", provider(BUSY))),
+        suspected("a shown result goes back to in progress, with no crash", DONE, wait(), BUSY),
     )
     + cases(
         "idempotent",
@@ -87,6 +88,7 @@ CASES = (
             act("accepted", job="j2"),
         ),
         untried("there is no retry", DONE),
+        untried("errors have ids of their own", act("unknown", id="r1"), act("unknown", id="r2")),
     )
     + cases(
         "idempotent",
@@ -114,6 +116,12 @@ CASES = (
         kept("an error is stored and replayed", LOST, act("unknown")),
         untried("no fault fired", DONE, REPLAY),
         untried("there is no retry", LOST),
+        untried(
+            "the retry gets no reply, and nothing says in progress",
+            LOST,
+            wait(PAST_LEASE),
+            act(None),
+        ),
     )
     + cases(
         "idempotent",

@@ -65,6 +65,7 @@ CASES = (
             turn("unknown", lost(ELSEWHERE, cost=1)),
             **ONE_SLOT,
         ),
+        untried("there is no limit", run(ELSEWHERE), slots=None),
     )
     + cases(
         "wallet",
@@ -142,5 +143,27 @@ CASES = (
             books(spent=2, held=0),
         ),
         kept("the charge is not stated", funded(), run(), wait(), books(spent=6, held=0)),
+        broken(
+            "the reply charges the cost, and the books more",
+            funded(),
+            run(charge=1),
+            wait(),
+            books(spent=1.5, held=0),
+        ),
+        broken(
+            "the reply charges the whole hold, and the books less",
+            funded(),
+            run(charge=6),
+            wait(),
+            books(spent=1.5, held=0),
+        ),
+        kept(
+            "the starter allowance pays, and the wallet stays whole",
+            RICH,
+            run(mode="starter"),
+            paid_by("starter"),
+            wait(),
+            books(spent=0, held=0),
+        ),
     )
 )
