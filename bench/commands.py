@@ -46,7 +46,7 @@ def measure(folder: Path, rounds: int) -> Iterator[str]:
             command("run", TARGET, "--seed", "1", *shard)
         shards = [f"shard-{index}" for index in range(1, SHARDS + 1)]
         yield row(f"`merge` of {SHARDS} shards", command("merge", *shards, "-o", "merged"))
-        program = f"import chargeproof; assert chargeproof.run({str(TARGET)!r}, seed=1).report.verdict == 'pass'"
+        program = f"import chargeproof; chargeproof.run({str(TARGET)!r}).assert_passed()"
         yield row("A default run from Python", timed([sys.executable, "-c", program], folder, env))
         pytest = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", "--rootdir", folder]
         yield row(

@@ -59,4 +59,5 @@ def measure(folder: Path, rounds: int) -> Iterator[str]:
                         ).json()
                     seen.append(stats["requests"] / (stats["last"] - stats["first"]))
             ours, theirs, bare = map(median, rates)
-            yield f"| {latency * 1000:.0f} ms | {ours:.0f} | {theirs:.0f} | {ours / theirs:.1f}× | {bare:.0f} |"
+            cells = f"{ours:.0f} | {theirs:.0f} | {ours / theirs:.1f}× | {bare:.0f}"
+            yield f"| {latency * 1000:.0f} ms | {cells} |"

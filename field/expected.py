@@ -59,6 +59,8 @@ TARGETS: Final = {
     "express-idempotency": Target(
         "express-idempotency/chargeproof.toml",
         {NO_FAULT: ("cross-caller",), RACES: PASS, PROVIDER: DOUBLE, CRASH: DOUBLE},
+        # The handler answers 201 with no id when the provider's 200 has none.
+        may_break={PROVIDER_ERROR: ("schema-violation",)},
     ),
     "fastapi-idempotency": Target(
         "fastapi-idempotency/chargeproof.toml",

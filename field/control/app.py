@@ -94,7 +94,6 @@ class Handler(BaseHTTPRequestHandler):
         try:
             body = json.loads(raw)
             valid = [type(body[k]) for k in ("amount", "currency", "reference")] == [int, str, str]
-            valid = valid and body["currency"]
         except (ValueError, KeyError, TypeError):
             valid = False
         return self.reply(

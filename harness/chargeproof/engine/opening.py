@@ -38,7 +38,7 @@ def inspect(session: Session, calling: Calling) -> None:
 
 
 def inspect_caller(session: Session, calling: Calling) -> None:
-    for call in calling.story.calls:
+    for call in calling.story.of_kind("quote", "pay", "act"):
         if call.reply and call.reply.status in (401, 403):
             raise SetupError(_refusal(session, call))
 
@@ -88,7 +88,9 @@ def _problems(session: Session, calling: Calling) -> Iterator[str]:
     if session.terms.can("truth") and not story.effects(first.sent.ref):
         yield _unseen(session, first)
     yield from _empty_reads(session, calling)
-    if first.outcome not in SUCCESS:
+    named = any(c.reading.evidence or c.reading.id or c.reading.job for c in story.calls)
+    owes_a_name = first.outcome == "committed" and session.terms.can("quote")
+    if first.outcome not in SUCCESS or (owes_a_name and not named):
         yield f"{_described(first)}\nThat has no id or evidence. Set `read` in [operations.act]."
     for call in story.of_kind("balance", "poll", "get")[-1:]:
         if not call.answered or (call.reply and (call.reply.status or 0) >= 300):

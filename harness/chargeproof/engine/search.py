@@ -1,7 +1,7 @@
 """The search for breaches: which plans run, in what order."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from typing import Final
@@ -23,6 +23,7 @@ from .inquiry import Inquiry
 
 EXPLORED_AT_ONCE: Final = 500
 FAIL_FAST_BATCH: Final = 24
+SLOW: Final = faults.SHARED | {"provider-late"}
 
 
 @dataclass
@@ -57,53 +58,58 @@ class Search:
         self._enter("opening check")
         if session.prober:
             await session.prober.baseline()
-        await self._run([Order(opening.FIRST_CALL, "check", alone=True)])
-        first = self._latest
+        checks = [first := await self._checked(opening.FIRST_CALL)]
         opening.inspect(session, first)
         opening.learn(session, first)
         for plan in opening.further_checks(session) if whole else ():
-            await self._run([Order(plan, "check", alone=True)])
-            opening.inspect_caller(session, self._latest)
-        self.book = Casebook(session.terms, session.binding.rules)
+            checks.append(await self._checked(plan))
+            opening.inspect_caller(session, checks[-1])
+        self.book = Casebook(session.terms, session.binding.rules)  # under what was learnt
+        for each in checks:
+            self.book.add(each.story)
         self.checked = first
-        self.book.add(first.story)
         return first
 
+    async def _checked(self, plan: Plan) -> Calling:
+        self.progress.planned += 1
+        await asyncio.gather(*await self.scheduler.run([Order(plan, "check", alone=True)]))
+        return self._latest
+
     async def everything(self, written: Sequence[Plan]) -> None:
-        session, phases = self.session, self.options.phases
         first = await self.check()
         inquiry = Inquiry(self.book, self.scheduler)
+        sweep = self._mine(self._sweep(written)) if "sweep" in self.options.phases else []
+        # What waits for a timeout or a restart comes second, so that findings come early.
+        quick = [order for order in sweep if not order.plan.planned_faults() & SLOW]
+        late = [order for order in sweep if order.plan.planned_faults() & SLOW]
+        self._enter("sweep")
+        if self.options.fail_fast:  # nothing is drawn that may never run
+            await self._run(quick)
+            await self._explore(late, None)
+            quick, late = [], []
         async with AsyncExitStack() as stack:
-            explores = "explore" in phases and self.options.plans
-            repertoire = session.contract.repertoire(session.means)
-            draws = exploring(repertoire, self.seed, self.options.plans)
-            explored = (
-                await stack.enter_async_context(draws)
-                if explores and not self.options.fail_fast
-                else None
-            )
-            fuzzes = session.terms.can("fuzz") and first.story.of_kind("act")
-            drawing = None
-            if fuzzes and not self.options.fail_fast:  # drawn on another core meanwhile
-                drawing = self._group.create_task(fuzz_orders(session, first, self.seed))
-            sweep = self._mine(self._sweep(written)) if "sweep" in phases else []
-            # What waits for a timeout or a restart comes second, so that findings come early.
-            slow = faults.SHARED | {"provider-late"}
-            self._enter("sweep")
-            await self._run([order for order in sweep if not order.plan.planned_faults() & slow])
+            explored, fuzzed = await self._start_drawing(stack, first)
+            await self._run(quick)
             await self._inquire(inquiry)
             self._enter("crashes, timeouts and exploration" if explored else "crashes and timeouts")
-            late = [order for order in sweep if order.plan.planned_faults() & slow]
-            if self.options.fail_fast:
-                await self._explore(late, None)
-                late, explored = [], await stack.enter_async_context(draws) if explores else None
             await self._explore(late, explored)
-            if fuzzes:
+            if fuzzed:
                 self._enter("fuzz")
-                await self._run(
-                    self._mine(await (drawing or fuzz_orders(session, first, self.seed)))
-                )
+                await self._run(self._mine(await fuzzed))
         await self._close(inquiry)
+
+    async def _start_drawing(
+        self, stack: AsyncExitStack, check: Calling
+    ) -> tuple[AsyncIterator[Plan] | None, Awaitable[list[Order]] | None]:
+        """Explored plans and fuzz cases are drawn in child processes, while the sweep runs."""
+        session, explored, fuzzed = self.session, None, None
+        if "explore" in self.options.phases and self.options.plans:
+            repertoire = session.contract.repertoire(session.means)
+            draws = exploring(repertoire, self.seed, self.options.plans)
+            explored = await stack.enter_async_context(draws)
+        if session.terms.can("fuzz") and check.story.of_kind("act"):
+            fuzzed = self._group.create_task(fuzz_orders(session, check, self.seed))
+        return explored, fuzzed
 
     async def replay(self, plan: Plan) -> None:
         await self.check()
@@ -174,7 +180,7 @@ class Search:
 
     async def _run(self, orders: list[Order]) -> None:
         self.progress.planned += len(orders)
-        if not self.options.fail_fast or not self.checked:
+        if not self.options.fail_fast:
             await self.scheduler.run(orders)
             return
         for start in range(0, len(orders), FAIL_FAST_BATCH):

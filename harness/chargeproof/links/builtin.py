@@ -3,9 +3,10 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial
+from random import uniform
 from typing import Final, assert_never
 
-from .protocol import LAG_SECONDS, Address, Impairment, Link
+from .protocol import JITTER_SECONDS, LAG_SECONDS, Address, Impairment, Link
 from .relay import Connection, Relay, Side
 
 SLICE_BYTES: Final = 16
@@ -75,7 +76,8 @@ class _Link(Relay):
                 side.defer(self._healed.wait)
                 side.forward(data)
             case "lag":
-                due = asyncio.get_running_loop().time() + LAG_SECONDS
+                lag = LAG_SECONDS + uniform(-JITTER_SECONDS, JITTER_SECONDS)
+                due = asyncio.get_running_loop().time() + lag
                 side.defer(partial(_sleep_until, due))
                 side.forward(data)
             case "slice":

@@ -10,11 +10,13 @@ Impairment = Literal[
     "reset-reply",
     "swallow-reply",
     "hold-request",  # bytes wait until the link heals, then arrive even if the sender has left
-    "lag",  # each reply is LAG_SECONDS late
+    "lag",  # each reply is LAG_SECONDS late, give or take JITTER_SECONDS
     "slice",  # replies come a few bytes at a time
 ]
 
 LAG_SECONDS = 0.05
+# A race between two clients of one store needs one to be held up for longer than the other.
+JITTER_SECONDS = 0.049
 
 
 class Address(NamedTuple):

@@ -18,7 +18,7 @@ from ..errors import RunStopped, SetupError
 from ..hosts import Hosts, is_loopback
 from ..processes import Child, free_port
 from .builtin import SLICE_BYTES, SLICE_SECONDS
-from .protocol import LAG_SECONDS, Address, Impairment, Link
+from .protocol import JITTER_SECONDS, LAG_SECONDS, Address, Impairment, Link
 from .toxiproxy_api import ANSWER_SECONDS, Api, Toxic, see_through
 
 PROGRAM: Final = "toxiproxy-server"
@@ -35,7 +35,11 @@ TOXICS: Final[dict[Impairment, Toxic]] = {
     "swallow-reply": Toxic("timeout", "downstream", {"timeout": 0}),
     # Removing a latency toxic releases what it holds, so an hour means "until healed".
     "hold-request": Toxic("latency", "upstream", {"latency": 3_600_000, "jitter": 0}),
-    "lag": Toxic("latency", "downstream", {"latency": round(LAG_SECONDS * 1e3), "jitter": 0}),
+    "lag": Toxic(
+        "latency",
+        "downstream",
+        {"latency": round(LAG_SECONDS * 1e3), "jitter": round(JITTER_SECONDS * 1e3)},
+    ),
     "slice": Toxic(
         "slicer",
         "downstream",

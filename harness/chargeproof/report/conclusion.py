@@ -158,10 +158,11 @@ def _doubts(history: History, book: Casebook, results: Sequence[RuleResult]) -> 
     for case in book.unexamined():
         if not case.confirmed:
             yield f"A breach of {case.first.rule.id} was seen, and not confirmed alone in time."
+    required = () if history.opened.replay else terms.required_rules
     for result in results:
         if result.status == "not-exercised" and result.severity == "error":
             yield f"The rule {result.id} was never exercised."
-        elif result.id in terms.required_rules and not result.exercised:
+        elif result.id in required and not result.exercised:
             yield f"The rule {result.id} is required, and was not exercised."
     if results and not any(result.exercised for result in results):
         yield "No rule was exercised."
@@ -182,7 +183,7 @@ def _notes(
         if current and all(finding.waiver != waiver for finding in findings):
             yield f"The waiver of {waiver.rule} is unused. Remove it."
     if terms.can("witness") and not terms.can("errors-commit"):
-        yield "The target file says that the provider never commits on a 5xx, so that was not tried."
+        yield "A 5xx after a commit was not tried: the target file says that it cannot happen."
     if terms.allowance:
-        yield f"Overspending by up to {terms.money.show(terms.allowance)} is allowed by the target file."
-        yield f"The largest overshoot was {terms.money.show(overshoot)}."
+        allowed, seen = terms.money.show(terms.allowance), terms.money.show(overshoot)
+        yield f"The target file allows overspending by {allowed}. The most seen was {seen}."

@@ -80,13 +80,9 @@ def summary_lines(report: Report) -> Iterator[Line]:
         yield from wrapped(reason, "yellow")
     count = len(report.findings)
     found = f"{count} finding{'' if count == 1 else 's'}"
-    yield (
-        (
-            f"{report.verdict.upper()}  {found}; {report.plans} plans and {report.requests} requests"
-            f" in {report.seconds:.1f} s; truth: {report.truth}; seed {report.seed}"
-        ),
-        VERDICT_STYLES[report.verdict],
-    )
+    work = f"{report.plans} plans and {report.requests} requests in {report.seconds:.1f} s"
+    line = f"{report.verdict.upper()}  {found}; {work}; truth: {report.truth}; seed {report.seed}"
+    yield line, VERDICT_STYLES[report.verdict]
 
 
 def wrapped(text: str, style: str) -> Iterator[Line]:

@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Final, Literal
 
 from ..history.events import Answered, Arrived, Committed, Event, Fired, Funded, Replied, Sent
-from ..history.story import Call, Story, Visit
+from ..history.story import NEVER, Call, Story, Visit
 from ..printable import printable
 
 Lane = Literal["caller", "fault", "provider", "books"]
@@ -128,20 +128,13 @@ class _Timeline:
         return None
 
     def _was_parked(self, arrived: Arrived) -> bool:
+        """Whether callers or faults did anything between its arrival and its own row."""
         visit = self.visits[arrived.visit]
-        following = visit.commit or visit.answer
-        between = (
-            e
-            for e in self.story.events
-            if arrived.seq < e.seq and (not following or e.seq < following.seq)
-        )
-        return (
-            any(
-                isinstance(each, Sent | Replied | Fired)
-                for each in between
-                if getattr(each, "fault", "") not in ("provider-decline", "provider-error")
-            )
-            or not following
+        shown_at = visit.commit.seq if visit.commit else visit.end
+        return shown_at == NEVER or any(
+            isinstance(each, Sent | Replied) or (isinstance(each, Fired) and each.fault in FIRED)
+            for each in self.story.events
+            if arrived.seq < each.seq < shown_at
         )
 
     def _sent(self, sent: Sent) -> str:
@@ -211,8 +204,8 @@ class _Timeline:
             return "quoted"
         if answer.answer == "ok":
             return f"knew the key, and repeated {shown}"
-        what = "declined" if answer.answer == "declined" else f"answered {answer.note or status}"
-        return f"✗ {'closed the connection' if answer.answer == 'dropped' else what}, committing nothing"
+        words = {"declined": "declined", "dropped": "closed the connection"}
+        return f"✗ {words.get(answer.answer, f'answered {answer.note or status}')}, with no commit"
 
     def _show(self, amount: Decimal, currency: str | None = None) -> str:
         return self.story.terms.money.show(amount, currency)

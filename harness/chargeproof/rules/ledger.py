@@ -73,6 +73,7 @@ def overspend(story: Story) -> Verdicts:
     needs="witness reserves",
     needs_fault=faults.DOUBTFUL,
     echoes="overspend unbilled-effect wrong-amount invented-success concurrent-turn",
+    explains="overspend",
 )
 def early_release(story: Story) -> Verdicts:
     def kept_held(job: Job, read: Call) -> bool:

@@ -63,8 +63,9 @@ def _merge(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     if replaced & {"json", "form"}:
         replaced |= {"json", "form"}
     merged = {key: value for key, value in base.items() if key.lower() not in replaced}
+    beneath = {key.lower(): value for key, value in base.items()}
     for key, value in own.items():
-        under = base.get(key)
+        under = beneath.get(key.strip().lower())
         if isinstance(value, dict) and isinstance(under, dict) and key not in WHOLE:
             value = _merge(under, value)
         elif (

@@ -15,7 +15,7 @@ from .fields import (
     Trimmed,
     Words,
 )
-from .requests import MoneyTable, Reads, Request
+from .requests import MoneyTable, Reads
 
 Status = Annotated[int, Field(ge=200, le=599)]
 
@@ -63,6 +63,17 @@ class Route(Reply):
     """Other replies that the provider can give, each tried in the sweep."""
 
 
+class Callback(Table):
+    request: RequestLine
+    headers: Headers = {}
+    query: dict[str, Any] = {}
+    json_: Any = None
+    form: dict[str, Any] | None = None
+
+    def templates(self) -> list[Any]:
+        return [self.request, self.headers, self.query, self.json_, self.form]
+
+
 class Witness(Table):
     listen: Trimmed = "127.0.0.1:0"
     advertise: Trimmed | None = None
@@ -74,7 +85,7 @@ class Witness(Table):
     """Where to write this run's CA, for a target that the harness does not start."""
     forward: Trimmed | None = None
     """A sandbox or mock that gives the replies."""
-    callback: Request | None = None
+    callback: Callback | None = None
     """The webhook that the provider sends to the target after a commit."""
     routes: dict[str, Route] = {}
     """Written as [witness.NAME]."""

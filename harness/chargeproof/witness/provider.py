@@ -147,14 +147,15 @@ class Provider:
         if not callback:
             return
         values, log = self.values_of(effect, provisional), effect.marker.log
+        method, _, path = callback.request.partition(" ")
         parts = {"json": callback.json_, "form": callback.form}
         request = routes.rendered(
-            {"path": callback.path, "headers": callback.headers, "query": callback.query}
+            {"path": path, "headers": callback.headers, "query": callback.query}
             | {name: part for name, part in parts.items() if part is not None},
             values,
             effect.request,
         )
-        outgoing = encoded({"method": callback.method, **request}, self.target_urls[0])
+        outgoing = encoded({"method": method, **request}, self.target_urls[0])
         final = (effect.id,) if values["final"] else ()
         effect.announced |= bool(final)
         visit = log.number()

@@ -54,6 +54,7 @@ class Effect:
     cost: Decimal | None
     final: bool = True
     continues: bool = False
+    reply: str | None = None  # which of the route's other replies reported it
     announced: bool = False  # its final bill has gone out by webhook
 
 

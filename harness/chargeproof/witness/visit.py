@@ -132,7 +132,8 @@ class Visit:
             visit, cost, more = self.arrived.visit, effect.cost, effect.continues
             self.log.record(Committed(visit=visit, effect=effect.id, cost=cost, continues=more))
         values = provider.values_of(self.effect)
-        if other := self.route.replies.get(self.step.reply or ""):
+        self.effect.reply = self.effect.reply if earlier else self.step.reply
+        if other := self.route.replies.get(self.effect.reply or ""):
             return routes.answer(other, values, self.request), "ok"
         return answer or routes.success(self.route, values, self.request), "ok"
 
