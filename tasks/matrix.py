@@ -17,7 +17,7 @@ import click
 from chargeproof.engine import launch
 from chargeproof.errors import SetupError
 from chargeproof.report.model import Report
-from chargeproof.run.options import Options
+from chargeproof.runner.options import Options
 from chargeproof.targetfile.load import load
 from chargeproof_fixtures import catalog
 

@@ -8,7 +8,7 @@ import os
 import pytest
 
 from chargeproof.contracts import CONTRACTS
-from chargeproof.run.options import Options
+from chargeproof.runner.options import Options
 from chargeproof_fixtures import catalog
 from support.toxiproxy import require_toxiproxy
 from tasks import postgres

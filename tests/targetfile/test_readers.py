@@ -15,7 +15,7 @@ from chargeproof.errors import SetupError
 from chargeproof.history.store import History
 from chargeproof.planning import scenarios
 from chargeproof.report.conclusion import conclude
-from chargeproof.run.known_secrets import known_secrets
+from chargeproof.runner.known_secrets import known_secrets
 from chargeproof.targetfile import source
 from chargeproof.targetfile.load import load
 from chargeproof.witness.routes import Router

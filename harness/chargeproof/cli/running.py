@@ -24,7 +24,7 @@ def run(file: Path, **options: Any) -> int:
 
 def run_file(file: Path, options: dict[str, Any]) -> "Outcome":
     from ..engine import launch
-    from ..run.options import Options
+    from ..runner.options import Options
     from ..targetfile.load import load
 
     with progress() as listen:
@@ -53,7 +53,7 @@ def check(file: Path, allow_hosts: tuple[str, ...]) -> int:
 
     from ..engine import launch
     from ..report.checked import check_lines, check_status
-    from ..run.options import Options
+    from ..runner.options import Options
     from ..targetfile.load import load
 
     with TemporaryDirectory(prefix="chargeproof-") as scratch:
@@ -73,7 +73,7 @@ def replay(plan: Path, file: Path, **options: Any) -> int:
     """Run a finding's PLAN, or a scenario, again."""
     from ..engine import launch
     from ..planning import scenarios
-    from ..run.options import Options
+    from ..runner.options import Options
     from ..targetfile.load import load
 
     loaded = load(file)

@@ -18,7 +18,7 @@ from ..model.plan import Plan
 from ..planning import scenarios
 from ..report.model import Severity
 from ..rules.rule import Breach, Check, Kept, Rule, Unsure, Verdict
-from ..run.options import Options
+from ..runner.options import Options
 from ..targetfile.source import Source
 
 RULE_ID: Final = re.compile(r"[a-z][a-z0-9-]{0,39}")

@@ -12,8 +12,8 @@ from ..cli import running
 from ..errors import SetupError, suggestion
 from ..model.plan import Plan
 from ..rules.rule import Rule
-from ..run.network import parse_address
-from ..run.options import Options
+from ..runner.network import parse_address
+from ..runner.options import Options
 from ..targetfile.load import Loaded, load
 from . import additions
 

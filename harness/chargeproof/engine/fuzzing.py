@@ -4,9 +4,9 @@ from typing import Final
 
 from ..hosts import is_loopback
 from ..model.plan import Intent, Plan, Step
-from ..run.calling import Calling
-from ..run.scheduler import Order
-from ..run.session import Session
+from ..runner.calling import Calling
+from ..runner.scheduler import Order
+from ..runner.session import Session
 from ..targetfile.patching import keeps
 from ..targetfile.template import Unbound
 from ..transport.client import parse_url

@@ -8,7 +8,7 @@ from typing import Final
 from ..judge.casebook import Case, Casebook
 from ..model.plan import Plan
 from ..planning.shrink import smaller
-from ..run.scheduler import Order, Scheduler
+from ..runner.scheduler import Order, Scheduler
 
 SECONDS: Final = 30.0
 REPLAYS: Final = 10

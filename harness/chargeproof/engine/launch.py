@@ -27,9 +27,9 @@ from ..planning import scenarios
 from ..report import folder as evidence
 from ..report.conclusion import conclude
 from ..report.model import Report
-from ..run.known_secrets import known_secrets
-from ..run.options import Options
-from ..run.session import Session
+from ..runner.known_secrets import known_secrets
+from ..runner.options import Options
+from ..runner.session import Session
 from ..targetfile.load import Loaded
 from .search import Progress, Search
 

@@ -8,10 +8,10 @@ from ..history.story import SUCCESS, Call, Story
 from ..judge.applicability import judgeable
 from ..judge.story import judge
 from ..model.plan import Plan, Step
-from ..run.actor import described
-from ..run.calling import Calling, Result
-from ..run.deployment import TRUST_FIX, UNTRUSTED
-from ..run.session import Session
+from ..runner.actor import described
+from ..runner.calling import Calling, Result
+from ..runner.deployment import TRUST_FIX, UNTRUSTED
+from ..runner.session import Session
 
 FIRST_CALL: Final = Plan(steps=(Step(),), name="the opening check")
 OTHER_CALLERS: Final = ("stranger", "sibling")

@@ -14,9 +14,9 @@ from ..model.plan import Plan
 from ..planning import scenarios
 from ..planning.explore import exploring
 from ..rules.rule import Rule
-from ..run.calling import Calling
-from ..run.scheduler import Order, Scheduler
-from ..run.session import Session
+from ..runner.calling import Calling
+from ..runner.scheduler import Order, Scheduler
+from ..runner.session import Session
 from . import opening
 from .fuzzing import fuzz_orders
 from .inquiry import Inquiry

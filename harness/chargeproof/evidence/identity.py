@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 
 from ..errors import SetupError, UsageError
-from ..run.session import Session
+from ..runner.session import Session
 from ..targetfile import expression
 from ..targetfile.load import Loaded
 from ..targetfile.template import as_text
