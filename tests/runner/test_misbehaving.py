@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from chargeproof.run import calling
+from chargeproof.runner import calling
 from chargeproof.witness import server
 from support.shop import raw_reply
 

@@ -13,7 +13,7 @@ import pytest
 from chargeproof.engine import launch
 from chargeproof.processes import free_port
 from chargeproof.report.conclusion import conclude
-from chargeproof.run import deployment
+from chargeproof.runner import deployment
 from support.bench import SHOP, Ran
 from support.shop import Shop
 from support.survivors import eventually, noted, runs, survivors
