@@ -1,12 +1,13 @@
 """python -m bench [throughput] [finding] [commands]: print the tables of docs/performance.md."""
 
+import os
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from . import commands, finding, throughput
 
-ROUNDS = 3
+ROUNDS = int(os.environ.get("ROUNDS", "3"))
 PARTS = {"throughput": throughput.measure, "finding": finding.measure, "commands": commands.measure}
 
 for name in sys.argv[1:] or PARTS:

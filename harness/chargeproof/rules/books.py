@@ -58,7 +58,8 @@ def judged(statements: list[Statement], rule_id: str, triggers: Callable[[Call],
         has_figures = call.reading.spent is not None or call.reading.available is not None
         if lagged:
             if lagged.rule == rule_id:
-                yield Breach(lagged.message, call.last, "the books", call)
+                late = rule_id == "unbilled-effect"  # a charge that load delays looks the same
+                yield Breach(lagged.message, call.last, "the books", call, waited=late)
         elif prompt:
             if prompt.rule == rule_id and statement.latest:
                 yield Waiting(call)

@@ -38,11 +38,14 @@ def _requests(file: TargetFile) -> Iterator[Request]:
     for operation in file.operations.values():
         yield from (operation, *operation.also)
     yield from file.setup.values()
-    yield from filter(None, (file.target.version, file.witness and file.witness.callback))
+    if file.target.version:
+        yield file.target.version
 
 
 def _tables(file: TargetFile) -> Iterator[Any]:
     yield file.target.env
+    if file.witness and file.witness.callback:
+        yield from (file.witness.callback.headers, file.witness.callback.query)
     if file.probe:
         yield from (file.probe.headers, file.probe.query)
     for caller in file.callers:
