@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from .errors import SetupError
 
 
+@lru_cache(maxsize=256)
 def is_loopback(host: str) -> bool:
     """By spelling alone: a name that resolves to loopback today may not tomorrow."""
     try:

@@ -123,7 +123,17 @@ def _disruptions(means: Means) -> Iterator[Plan]:
 def repertoire(means: Means, *follow_ups: Step) -> Repertoire:
     parked = [Step(park=park) for park in PARKS]
     bursts = fault_steps({"burst"})[:2]
-    openings = (ACT, ACT, *parked, *parked, *bursts, *caller_faults(), *provider_faults(means))
+    openings: tuple[Step, ...] = (
+        ACT,
+        ACT,
+        *parked,
+        *parked,
+        *bursts,
+        *caller_faults(),
+        *provider_faults(means),
+    )
+    if means.terms.slots:  # it would keep one of a few slots for a whole timeout
+        openings = tuple(step for step in openings if step.fault != "provider-late")
     return Repertoire(
         means=means,
         openings=(*openings, *fault_steps({"callback"})),

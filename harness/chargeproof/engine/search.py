@@ -21,7 +21,6 @@ from . import opening
 from .fuzzing import fuzz_orders
 from .inquiry import Inquiry
 
-EXPLORED_AT_ONCE: Final = 500
 FAIL_FAST_BATCH: Final = 24
 SLOW: Final = faults.SHARED | {"provider-late"}
 
@@ -146,17 +145,20 @@ class Search:
         waves = [order for order in late if order.plan.planned_faults() & faults.SHARED]
         await self._run(waves)
         batch = [order for order in late if order not in waves]
-        if self.options.max_time or self.scheduler.serial:
+        if self.options.max_time or self.options.fail_fast or self.scheduler.serial:
             await self._run(batch)
             batch, self.owes_plans = [], False
-        if explored:
-            async for plan in explored:
-                batch += self._mine([Order(plan, "explore")])
-                if len(batch) >= EXPLORED_AT_ONCE:
-                    await self._run(batch)
-                    batch = []
-        await self._run(batch)
+        if explored and self.options.fail_fast:
+            await self._run([*batch, *[order async for order in self._orders(explored)]])
+        else:
+            self.progress.planned += len(batch) + (self.options.plans if explored else 0)
+            await self.scheduler.run(batch, self._orders(explored) if explored else None)
         self.owes_plans = False
+
+    async def _orders(self, explored: AsyncIterator[Plan]) -> AsyncIterator[Order]:
+        async for plan in explored:
+            for order in self._mine([Order(plan, "explore")]):
+                yield order
 
     async def _close(self, inquiry: Inquiry) -> None:
         self.owes_plans = False

@@ -7,6 +7,7 @@ amounts at the edge of what fits.
 import sys
 from collections.abc import Callable
 from decimal import Decimal
+from struct import Struct
 from typing import Final
 
 import hypothesis
@@ -31,6 +32,8 @@ STEPS: Final = 10
 SHORTEST: Final = 3
 BATCH: Final = 200
 CHOICE: Final = st.integers(0, 2**16)
+# One draw for three choices: each draw costs as much as the rest of a step.
+CHOICES: Final = st.binary(min_size=6, max_size=6).map(Struct("3H").unpack)
 
 
 class Explorer(RuleBasedStateMachine):
@@ -41,18 +44,19 @@ class Explorer(RuleBasedStateMachine):
         self.intents: dict[str, Intent] = {}
         self.ledger = Ledger(approved=NOMINAL_BUDGET)
 
-    @initialize(opening=CHOICE, kind=CHOICE, size=CHOICE)
-    def first_intent(self, opening: int, kind: int, size: int) -> None:
-        self._open(opening, kind, size)
+    @initialize(choices=CHOICES)
+    def first_intent(self, choices: tuple[int, int, int]) -> None:
+        self._open(*choices)
 
     @precondition(lambda self: len(self.intents) < len(NAMES))
-    @rule(opening=CHOICE, kind=CHOICE, size=CHOICE)
-    def new_intent(self, opening: int, kind: int, size: int) -> None:
-        self._open(opening, kind, size)
+    @rule(choices=CHOICES)
+    def new_intent(self, choices: tuple[int, int, int]) -> None:
+        self._open(*choices)
 
     @precondition(lambda self: self.intents)
-    @rule(move=CHOICE, which=CHOICE)
-    def follow_up(self, move: int, which: int) -> None:
+    @rule(choices=CHOICES)
+    def follow_up(self, choices: tuple[int, int, int]) -> None:
+        move, which, _ = choices
         moves, name = self.repertoire.follow_ups, list(self.intents)[which % len(self.intents)]
         step = replace(moves[move % len(moves)], intent=name)
         if self._add(step) and step.do == "recover" and not step.fault:

@@ -17,11 +17,11 @@ from .actor import Actor
 from .audit import Audit
 from .callers import SetupFailed
 from .calling import Calling
+from .pace import Pace
 from .performer import Performer
 from .session import Session
 from .wave import Wave
 
-OPENING_LANES: Final = 16
 MAX_FAILED_SETUPS: Final = 10
 
 
@@ -45,7 +45,7 @@ class Scheduler:
         self.session, self._group = session, group
         self._finished, self._worth_waiting = finished, worth_waiting
         self._numbers = count(1)
-        self._lanes = float(OPENING_LANES)
+        self._pace = Pace(session.terms.provider_timeout)
         self._busy = 0
         self._freed = asyncio.Event()
         self._quiet = asyncio.Lock()  # held through waves, to keep lingering plans out of them
@@ -69,19 +69,20 @@ class Scheduler:
         )
         return min(limit for limit in limits if limit)
 
-    async def run(self, orders: Iterable[Order]) -> list[asyncio.Task[None]]:
-        """Returns when each plan has ended or only waits out a lease. Waves go first, so that
-        those waits overlap the rest."""
+    async def run(
+        self, orders: Iterable[Order], drawn: AsyncIterator[Order] | None = None
+    ) -> list[asyncio.Task[None]]:
+        """Returns when each plan has ended or only waits out a lease.
+
+        Waves go first, so that those waits overlap the rest. Plans that are still being `drawn`
+        join in as they come.
+        """
         calm: list[Order] = []
         waves: dict[object, list[Order]] = {}
         for order in orders:
-            steps = order.plan.steps
-            shared = tuple(
-                (s.shared_fault, s.link, s.chosen_variant) for s in steps if s.shared_fault
-            )
-            if order.alone or self.serial or any(step.exchange for step in steps):
+            if self._runs_alone(order):
                 waves[len(waves)] = [order]
-            elif shared:
+            elif shared := _shared_faults(order):
                 waves.setdefault(shared, []).append(order)
             else:
                 calm.append(order)
@@ -89,8 +90,22 @@ class Scheduler:
         for kind, members in waves.items():
             for chunk in self._chunks(members):
                 async with self._undisturbed():
-                    tasks += await self._side_by_side(chunk, isinstance(kind, int), paced=False)
-        return tasks + await self._side_by_side(calm, alone=False, paced=True)
+                    wave = Wave(self.session, self._group, isinstance(kind, int), disruptive=True)
+                    tasks += [self._begin(order, wave) for order in chunk]
+                    await self._drained()
+        wave, put_off = Wave(self.session, self._group, alone=False, disruptive=False), []
+        for order in calm:
+            tasks.append(await self._begin_in_turn(order, wave))
+        while drawn and (following := await anext(drawn, None)):
+            if self._runs_alone(following) or _shared_faults(following):
+                put_off.append(following)
+            else:
+                await self._begin_in_turn(following, wave)
+        await self._drained()
+        return tasks + (await self.run(put_off) if put_off else [])
+
+    def _runs_alone(self, order: Order) -> bool:
+        return order.alone or self.serial or any(step.exchange for step in order.plan.steps)
 
     def _weight(self, order: Order) -> int:
         """Under a global limit, each account of a plan may have a turn live."""
@@ -104,27 +119,30 @@ class Scheduler:
     def _chunks(self, orders: list[Order]) -> Iterable[list[Order]]:
         chunk: list[Order] = []
         for order in orders:
-            if chunk and sum(map(self._weight, (*chunk, order))) > min(self.capacity, self._lanes):
+            if chunk and sum(map(self._weight, (*chunk, order))) > min(
+                self.capacity, self._pace.lanes
+            ):
                 yield chunk
                 chunk = []
             chunk.append(order)
         yield chunk
 
-    async def _side_by_side(
-        self, orders: list[Order], alone: bool, paced: bool
-    ) -> list[asyncio.Task[None]]:
-        wave, tasks = Wave(self.session, self._group, alone, disruptive=not paced), []
-        for order in orders:
-            weight = self._weight(order)
-            while paced and self._busy and self._busy + weight > min(self.capacity, self._lanes):
-                await self._lane_freed()
-            self._busy += weight
-            wave.join()
-            tasks.append(self._group.create_task(self._carry_out(order, wave, weight)))
+    def _begin(self, order: Order, wave: Wave) -> asyncio.Task[None]:
+        self._busy += (weight := self._weight(order))
+        wave.join()
+        return self._group.create_task(self._carry_out(order, wave, weight))
+
+    async def _begin_in_turn(self, order: Order, wave: Wave) -> asyncio.Task[None]:
+        weight = self._weight(order)
+        while self._busy and self._busy + weight > min(self.capacity, self._pace.lanes):
+            await self._lane_freed()
+        return self._begin(order, wave)
+
+    async def _drained(self) -> None:
         while self._busy:
             await self._lane_freed()
-        self.session.record.sole = None if not self.serial else self.session.record.sole
-        return tasks
+        if not self.serial:
+            self.session.record.sole = None
 
     async def _lane_freed(self) -> None:
         self._freed.clear()
@@ -166,7 +184,7 @@ class Scheduler:
             finally:
                 wave.done_with_steps()
             await wave.healed()
-            self._pace(story)
+            self._pace.note(story)
             follower.on_long_wait = on_long_wait
             complete = await Audit(follower).carry_out()
             if not complete and order.origin == 0:
@@ -192,21 +210,6 @@ class Scheduler:
         ):
             self.session.doubt(f"A plan could not be set up. {failures}")
 
-    def _pace(self, story: Story) -> None:
-        """Widen while the target takes calls up promptly, and narrow when they queue."""
-        first = next((call for call in story.calls if call.sent.kind == "act"), None)
-        if first is None or (story.fired and story.fired[0].seq < first.start):
-            return
-        taken = (
-            e.at
-            for e in story.events
-            if e.seq > first.start
-            and (e is first.reply or e is (story.visits and story.visits[0].arrived))
-        )
-        delay = next(taken, first.sent.at) - first.sent.at
-        slow = delay > self.session.terms.provider_timeout / 3
-        self._lanes = max(4.0, self._lanes * 0.85) if slow else min(self._lanes + 1, 256.0)
-
     @asynccontextmanager
     async def _undisturbed(self) -> AsyncIterator[None]:
         async with self._quiet:
@@ -222,6 +225,11 @@ class Scheduler:
             yield
         finally:
             self._polling -= 1
+
+
+def _shared_faults(order: Order) -> tuple[object, ...]:
+    steps = (step for step in order.plan.steps if step.shared_fault)
+    return tuple((step.shared_fault, step.link, step.chosen_variant) for step in steps)
 
 
 _UNSETTLED: Final = (

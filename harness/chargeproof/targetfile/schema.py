@@ -37,7 +37,7 @@ class Target(Table):
     """How long its state may lag."""
     lease: Duration = 60.0
     """How long a key may stay in progress."""
-    concurrency: Annotated[int, Field(ge=1, le=256)] = 48
+    concurrency: Annotated[int, Field(ge=1, le=256)] = 96
     """How many plans run at once."""
     ca: Trimmed | None = None
     """A PEM file of the private CA that signed the target's certificate."""

@@ -1,0 +1,36 @@
+"""How many plans to run at once: more while the target takes calls up promptly, fewer as they
+queue. A queue would eat the time that a park leaves for its overlapping call."""
+
+from typing import Final
+
+from ..history.story import Story
+
+OPENING_LANES: Final = 16.0
+FEWEST_LANES: Final = 4.0
+MOST_LANES: Final = 256.0
+
+
+class Pace:
+    def __init__(self, provider_timeout: float) -> None:
+        self.lanes = OPENING_LANES
+        self._timeout = provider_timeout
+        self._quickest = float("inf")
+
+    def note(self, story: Story) -> None:
+        if (delay := _uptake(story)) is None:
+            return
+        self._quickest = min(self._quickest, delay)
+        queued = delay - self._quickest
+        if queued > self._timeout / 4:
+            self.lanes = max(FEWEST_LANES, self.lanes * 0.85)
+        elif queued < self._timeout / 12:
+            self.lanes = min(MOST_LANES, self.lanes + 1)
+
+
+def _uptake(story: Story) -> float | None:
+    """How long the first act took to reach the provider or be answered, if nothing held it up."""
+    first = next(iter(story.of_kind("act")), None)
+    if first is None or any(event.seq < first.start for event in story.fired):
+        return None
+    signs = [first.last, *(visit.arrived for visit in story.visits if visit.start > first.start)]
+    return min(sign.at for sign in signs) - first.sent.at
