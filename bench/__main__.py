@@ -1,4 +1,4 @@
-"""python -m bench [throughput] [finding] [commands]: print the tables of docs/performance.md."""
+"""python -m bench [throughput] [finding] [commands]: print the tables of docs/measurements.md."""
 
 import os
 import sys

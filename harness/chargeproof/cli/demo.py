@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ..engine.launch import Outcome
 
 TOUR_DEFECT = "frees-key-on-unknown"
+TOUR_FAULT = "provider-reply-lost"
 
 
 @click.command()
@@ -56,7 +57,10 @@ def _tour(options: dict[str, Any]) -> int:
         folder = options["report_dir"] and options["report_dir"] / (
             "correct" if name == "none" else "broken"
         )
-        outcome = _demonstrate("idempotent", name, options | {"report_dir": folder})
+        # One fault shows the defect; each of the others would report it again.
+        few = name == TOUR_DEFECT and options["faults"] is None
+        own = {"report_dir": folder} | ({"faults": (TOUR_FAULT,)} if few else {})
+        outcome = _demonstrate("idempotent", name, options | own)
         if outcome.interrupted:
             return 3
         verdicts.append(outcome.report.verdict)

@@ -55,6 +55,7 @@ def bind(loaded: Loaded, extra_rules: Iterable[Rule] = (), proxy_provider: bool 
         acts=tuple(of_kind(file, "act")),
         currencies=tuple(file.money.other_currencies) if terms.can("change.currency") else (),
         links=links,
+        pool=len(file.accounts.pool),
         replicas=replicas if isinstance(replicas, int) else len(replicas) + 1,
         invalid=tuple(
             (name if each.kind == "act" else each.kind, invalid)

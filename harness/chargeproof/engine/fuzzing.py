@@ -20,7 +20,7 @@ async def fuzz_orders(session: Session, check: Calling, seed: int) -> list[Order
     """`check` is the opening call, whose values serve as a sample of valid ones."""
     from ..openapi.fuzz import patches
 
-    values = await check.values(check.attempts[check.story.of_kind("act")[0]])
+    values = await check.builder.values(check.attempts[check.story.of_kind("act")[0]])
     remote = not is_loopback(parse_url(session.deployment.urls[0]).host)
     orders = []
     for name, checker in session.documents.checkers.items():

@@ -18,6 +18,7 @@ class Means(Struct, frozen=True, kw_only=True):
     currencies: tuple[str, ...] = ()  # besides the usual one
     links: tuple[str, ...] = ()
     replicas: int = 1
+    pool: int = 0  # how many accounts there are, if none can be made
     invalid: tuple[tuple[str, str], ...] = ()  # operation, name
     other_replies: tuple[tuple[str, str, bool], ...] = ()  # route kind, name, whether it commits
 
@@ -25,6 +26,8 @@ class Means(Struct, frozen=True, kw_only=True):
         """The first thing that the plan needs and this target, or this run, does not have."""
         if unfired := plan.planned_faults() - self.terms.faults:
             return f"the fault {min(unfired)}"
+        if 0 < self.pool < len(plan.account_names()):
+            return f"a pool of {len(plan.account_names())} accounts"
         for step in plan.steps:
             intent = plan.intent(step.intent)
             if missing := self._unknown_name(step, intent):

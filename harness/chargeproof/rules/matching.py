@@ -1,5 +1,6 @@
 """Matching the provider's commits to the calls that caused them, and to the evidence shown."""
 
+from ..history.events import Reading
 from ..history.story import SUCCESS, Call, Story, Subject, Visit
 
 
@@ -59,3 +60,18 @@ def is_doubtful(visit: Visit) -> bool:
 def may_be_admitted(subject: Subject, before: int) -> bool:
     """Whether an act sent by then was anything but held or refused."""
     return any(c.start < before and c.outcome not in ("refused", "held") for c in subject.acts)
+
+
+def is_replay(story: Story, call: Call, reading: Reading) -> bool:
+    """A non-2xx that carries the real evidence, for identical content."""
+    if call.sent.kind != "act" or not (reading.evidence or reading.id):
+        return False
+    subject = next((each for each in story.subjects if call in each.acts), None)
+    held = subject and held_content(subject)
+    if not subject or (held and held.content != call.content):
+        return False
+    named = reading.evidence or reading.id or ""
+    shown = (c.reading for c in subject.acts if c.outcome == "committed")
+    return any(v.commit and v.commit.effect in named for v in subject.visits) or any(
+        (earlier.evidence or earlier.id) == named for earlier in shown
+    )

@@ -3,25 +3,22 @@
 from dataclasses import replace
 from decimal import Decimal
 from itertools import count
-from typing import Any, Final
+from typing import Any
 
 import msgspec
 
 from ..contracts.abilities import of_kind
 from ..history.events import Funded, Reading
 from ..history.story import SUCCESS
-from ..model.money import ZERO, Money
+from ..model.money import ZERO
 from ..model.plan import NOMINAL_BUDGET, Account, Intent, Plan, Step
 from ..rules.jobs import room
 from ..targetfile.template import names
 from ..witness.record import Marker, new_marker
+from .amounts import Amounts
 from .attempt import Attempt, OpenAccount, Thread, new_uuid
 from .callers import SetupFailed
 from .calling import Calling, Result
-
-CENT: Final = Decimal("0.01")
-# An awkward share, so that a cost is never mistaken for a hold, or a rounding error hidden.
-USUAL_COST: Final = Decimal(5) / 13
 
 
 class Actor:
@@ -29,6 +26,7 @@ class Actor:
         self.calling, self.plan = calling, plan
         self.session = session = calling.session
         self.terms, self.file = session.terms, session.file
+        self.amounts = Amounts(session)
         self.accounts: dict[str, OpenAccount] = {}
         self.threads: dict[str, Thread] = {}
         self.markers: dict[str, Marker] = {}
@@ -54,7 +52,10 @@ class Actor:
     async def thread(self, step: Step) -> Thread:
         name, intent = step.intent, self.plan.intent(step.intent)
         if name not in self.threads:
-            self.threads[name] = self._new_thread(name, intent, await self.account(intent.account))
+            account = await self.account(intent.account)
+            self.threads[name] = Thread(
+                name, intent, account, *self.amounts.of_intent(intent, account)
+            )
         own = self.threads[name]
         unkeyed_repeat = not self.terms.can("keyed") and "act" in own.done
         if step.do == "act" and (step.invalid or step.by == "anonymous" or unkeyed_repeat):
@@ -78,7 +79,10 @@ class Actor:
         twin = Thread(name, thread.intent, thread.account, thread.amount, thread.cost)
         if amount is not None:
             twin.intent = Intent(account=thread.intent.account)
-            twin.amount, twin.cost = amount, min(amount, self.money(thread.intent).unit())
+            twin.amount, twin.cost = (
+                amount,
+                min(amount, self.amounts.money(thread.intent.operation).unit()),
+            )
         self.threads[name] = twin
         return twin
 
@@ -112,27 +116,14 @@ class Actor:
         return result
 
     async def _bare(self, step: Step, thread: Thread) -> Attempt:
-        intent, ledger = thread.intent, self.session.contract.ledger
+        intent = thread.intent
         name = intent.operation if step.do == "act" else self.operation(step.do) or step.do
         operation = self.file.operations[name]
-        sent = set(names(self.file.operations[intent.operation].templates()))
-        amount: Decimal | None = thread.amount if "amount" in sent else None
-        currency = (intent.currency or self.file.money.currency) if "currency" in sent else None
-        values: dict[str, Any] = {}
-        if step.change == "amount":
-            amount = self._rounded(intent, thread.amount * Decimal("0.75" if ledger else "1.25"))
-        elif step.change == "currency":
-            usual = self.file.money.currency
-            other = usual if intent.currency else self.session.means.currencies[0]
-            money = self.money(intent)
-            amount, currency = thread.amount / money.unit(currency) * money.unit(other), other
-        elif step.change == "alias":
-            values["account"] = self._alias
-        if intent.funding == "default":
-            amount = None
+        amount, currency = self.amounts.of_step(step, thread)
+        values: dict[str, Any] = {"account": self._alias} if step.change == "alias" else {}
         if step.do == "fund":
             total = step.amount or (self.plan.accounts.get(intent.account) or Account()).funds
-            amount = self.money(intent).round_down(total * thread.account.scale)
+            amount = self.amounts.money(name).round_down(total * thread.account.scale)
             values["account"] = thread.account.values["order"]
         elif step.do in ("balance", "alias", "clock"):
             amount = None
@@ -171,24 +162,6 @@ class Actor:
         }
         return self.threads.setdefault(name, replace(own, subject=name, **fresh, **changes))
 
-    def _new_thread(self, name: str, intent: Intent, account: OpenAccount) -> Thread:
-        money = self.money(intent)
-        if self.session.contract.ledger:
-            scale = account.scale / (self.terms.hold_factor or 1)
-        else:
-            scale = max(money.unit(intent.currency) / CENT, Decimal(1))  # 12.00 becomes 1200 yen
-        amount = self._rounded(intent, intent.amount * scale)
-        cost = amount * USUAL_COST if intent.cost is None else intent.cost * scale
-        return Thread(name, intent, account, amount, min(cost, amount))
-
-    def _rounded(self, intent: Intent, amount: Decimal) -> Decimal:
-        money = self.money(intent)
-        amount = min(amount, self.terms.max_ceiling or amount)
-        return max(money.round_down(amount, intent.currency), money.unit(intent.currency))
-
-    def money(self, intent: Intent) -> Money:
-        return (self.file.operations[intent.operation].money or self.file.money).money()
-
     def _accounts_mint_credentials(self) -> bool:
         minted = {name for fund in of_kind(self.file, "fund").values() for name in fund.read}
         minted |= {
@@ -217,7 +190,10 @@ class Actor:
     async def _run_setups(self, per: str, attempt: Attempt, into: dict[str, Any]) -> None:
         for name, setup in self.file.setup.items():
             if setup.per == per:
-                values, secrets = await self.calling.values(attempt), self.calling.log.secrets
+                values, secrets = (
+                    await self.calling.builder.values(attempt),
+                    self.calling.log.secrets,
+                )
                 into |= await self.session.callers.set_up(name, attempt.part, values, secrets)
 
     async def _open(self, name: str, tenant: str, spec: Account) -> None:
@@ -225,7 +201,7 @@ class Actor:
         pooled = self.session.pool.take() if self.session.pool.size else None
         scale = (pooled.least if pooled else terms.budget) / NOMINAL_BUDGET
         order = pooled.name if pooled else new_uuid()
-        money = ((fund and self.file.operations[fund].money) or self.file.money).money()
+        money = self.amounts.money(fund)
         funds, starter, owner = (
             money.round_down(each * scale) for each in (spec.funds, spec.starter, spec.owner)
         )

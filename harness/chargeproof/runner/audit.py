@@ -110,7 +110,7 @@ class Audit:
         if any(job.source != "wallet" for job in jobs.jobs_of(self.story, account.name)):
             return
         thread = self._any_thread(account)
-        money = self.actor.money(thread.intent)
+        money = self.actor.amounts.money(thread.intent.operation)
         amount = money.round_down(room / (self.terms.hold_factor or 1)) + units_more * money.unit()
         if 0 < amount <= (self.terms.max_ceiling or amount):
             by = Step(by="stranger" if account.tenant == "stranger" else "owner")

@@ -1,28 +1,24 @@
-"""Making one call: building its request, sending it, and recording what came back."""
+"""Making one call: sending its request, and recording what came back."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Final
 
-from ..errors import RunStopped, UsageError
+from ..errors import RunStopped
 from ..history.events import Problem, Reading, Replied, Sent
 from ..history.log import PlanLog
 from ..history.story import JOB_KINDS, Call, Story
-from ..hosts import is_loopback
 from ..model import faults
-from ..model.plan import Patch
-from ..rules.matching import held_content
-from ..targetfile import patching
+from ..rules.matching import is_replay
 from ..targetfile.expression import Message
 from ..targetfile.placeholders import REPLY_READS, TEXT_READS
 from ..targetfile.requests import Operation
-from ..targetfile.template import fill, fill_text
-from ..transport import bodies
-from ..transport.client import Response, parse_url
-from ..transport.outgoing import Filled, Outgoing, filled
+from ..transport.client import Response
+from ..transport.outgoing import Outgoing, filled
 from ..witness.routes import PRIVATE_TEXT
-from .attempt import Attempt, new_uuid
+from .attempt import Attempt
+from .building import Builder
 from .reading import Found, reading_of
 from .session import Session
 
@@ -45,63 +41,10 @@ class Calling:
         self.auditing = False
         self.attempts: dict[Call, Attempt] = {}
         self.names_read: set[tuple[str, str]] = set()
-        self._rewritten: dict[bytes, Filled] = {}
-
-    async def values(self, attempt: Attempt) -> dict[str, Any]:
-        """A caller with a role acts for the tenant, so the tenant's own values fill its request."""
-        session, thread, intent = self.session, attempt.thread, attempt.thread.intent
-        table = session.file.operations[attempt.operation].money or session.file.money
-        money, account = table.money(), thread.account
-        acting_for = attempt.part if attempt.part in session.callers.parts else account.tenant
-        values = await session.callers.values(account.tenant)
-        if acting_for != account.tenant:
-            values |= await session.callers.values(acting_for)
-        amount = attempt.amount
-        return values | {
-            **account.values,
-            "key": attempt.key,
-            "ref": attempt.marker.ref,
-            "intent": thread.uuid,
-            "amount": None if amount is None else money.write(amount, attempt.currency),
-            "currency": attempt.currency or money.currency,
-            "stream": intent.stream or None,
-            "funding": None if intent.funding == "default" else intent.funding,
-            **thread.bound,
-            **attempt.values,
-        }
-
-    async def prepare(self, attempt: Attempt) -> tuple[Outgoing, dict[str, Any]]:
-        """Raises Unbound if the request names a result that the plan does not have."""
-        session, step = self.session, attempt.step
-        operation, values = session.file.operations[attempt.operation], await self.values(attempt)
-        invalid = operation.invalid.get(step.invalid or "")
-        request = filled(operation, values, invalid.request if invalid else None)
-        if invalid:
-            request = patching.apply(
-                Patch(set=fill(invalid.set, values), remove=(*invalid.remove,)), request
-            )
-        if step.patch:
-            request = patching.apply(step.patch, request)
-        base = session.deployment.urls[step.replica]
-        own = values | attempt.own_account.values
-        request = session.callers.with_credentials(request, attempt.part, own, base)
-        if operation.rewrite:
-            # Kept, so that a retry has the same bytes even if the command signs with a nonce.
-            if (given := bodies.to_json(request)) not in self._rewritten:
-                command = [fill_text(word, values) for word in operation.rewrite]
-                rewritten = await session.rewriter.rewrite(
-                    command, operation.rewrite_stays, request
-                )
-                self._rewritten.setdefault(given, rewritten)
-            request = self._rewritten[given]
-        outgoing = session.callers.outgoing(request, attempt.part, base)
-        if step.patch and not is_loopback(parse_url(outgoing.url).host):
-            _require_our_amount(step.patch, operation, values)
-        await session.client.admit(outgoing, attempt.amount if operation.kind == "act" else None)
-        return outgoing, values
+        self.builder = Builder(session)
 
     async def call(self, attempt: Attempt) -> Result:
-        return await self.send(attempt, *await self.prepare(attempt))
+        return await self.send(attempt, *await self.builder.prepare(attempt))
 
     async def send(
         self,
@@ -235,22 +178,8 @@ class Calling:
             for check in checks
             for problem in check or ()
         )
-        if (response.status or 0) >= 300 and not reading.mapped and self._is_replay(call, reading):
+        if (response.status or 0) >= 300 and not reading.mapped and is_replay(story, call, reading):
             reading.outcome, reading.throttled = "committed", False
-
-    def _is_replay(self, call: Call, reading: Reading) -> bool:
-        """A non-2xx that carries the real evidence, for identical content."""
-        if call.sent.kind != "act" or not (reading.evidence or reading.id):
-            return False
-        subject = next((each for each in self.story.subjects if call in each.acts), None)
-        held = subject and held_content(subject)
-        if not subject or (held and held.content != call.content):
-            return False
-        named = reading.evidence or reading.id or ""
-        shown = (c.reading for c in subject.acts if c.outcome == "committed")
-        return any(v.commit and v.commit.effect in named for v in subject.visits) or any(
-            (earlier.evidence or earlier.id) == named for earlier in shown
-        )
 
     def _provoked(self) -> bool:
         """Whether a request to slow down may only be the echo of a fault."""
@@ -265,15 +194,6 @@ class Calling:
             session.silent_calls += 1
             if session.silent_calls >= MAX_SILENT_CALLS:
                 raise RunStopped(f"The target has stopped answering: {response.error}.")
-
-
-def _require_our_amount(patch: Patch, operation: Operation, values: Mapping[str, Any]) -> None:
-    mark = new_uuid()
-    if not patching.keeps(patch, filled(operation, {**values, "amount": mark}), mark):
-        raise UsageError(
-            "The plan patches the amount, which would get past the cap on amounts."
-            " Run it against a target on loopback."
-        )
 
 
 def signature_of(link: str) -> str:

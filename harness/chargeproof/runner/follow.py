@@ -37,12 +37,12 @@ class Follower:
     async def prepared(self, attempt: Attempt) -> tuple[Outgoing, dict[str, Any]]:
         """A name that stayed unbound, its reply being lost, is looked up first."""
         try:
-            return await self.calling.prepare(attempt)
+            return await self.calling.builder.prepare(attempt)
         except Unbound:
             if not self.terms.can("lookup") or "act" not in attempt.thread.done:
                 raise
             await self.actor.call("lookup", attempt.thread)
-            return await self.calling.prepare(attempt)
+            return await self.calling.builder.prepare(attempt)
 
     async def causes_a_visit(self, script: Script, sending: asyncio.Task[Result]) -> bool:
         """Work that was accepted for later is given time to reach the provider."""

@@ -183,7 +183,7 @@ class Performer:
             )
             copy = await self.actor.attempt(other, thread)
             own = script if thread is attempt.thread else self._arm(copy)
-            ready.append((copy, own, *await self.calling.prepare(copy)))
+            ready.append((copy, own, *await self.calling.builder.prepare(copy)))
         self.log.fired("burst", variant)
         if variant == "finishing" and self.terms.can("keyed"):
             first = self._launch(*ready[0])

@@ -125,3 +125,12 @@ def success(route: Route, values: Mapping[str, Any], request: Message) -> Answer
     half = len(events) // 2
     parts = b"".join(events[:half]), b"".join(events[half:])
     return Answer(route.status, {"Content-Type": "text/event-stream"}, parts)
+
+
+def provider_error(variant: str) -> Answer:
+    what = variant.removesuffix("-committed")
+    if what == "unusable":
+        return plain(200, f"<html>{PRIVATE_TEXT}</html>")
+    if what == "empty":
+        return plain(200, {})
+    return error(int(what), {"401": "unauthorized", "429": "rate_limited"}.get(what, "internal"))

@@ -81,7 +81,7 @@ class Visit:
             return await self._drop(None)
         if fault == "provider-error" and self.effect and not self.step.reply:
             self.log.fired(fault, variant)
-            return await self._send(_error(variant), "error")
+            return await self._send(routes.provider_error(variant), "error")
         if fault == "provider-reply-lost":
             self.log.fired(fault, variant)
             return await self._drop(answer if variant == "cut" else None)
@@ -109,7 +109,9 @@ class Visit:
             return routes.answer(other, values, self.request), "error"
         if not variant.endswith("-committed"):
             self.log.fired(fault, variant)
-            return _error(variant), "rejected" if variant.startswith("4") else "error"
+            return routes.provider_error(variant), "rejected" if variant.startswith(
+                "4"
+            ) else "error"
         return None
 
     async def _commit(self) -> tuple[Answer | None, events.Answer]:
@@ -257,14 +259,3 @@ class Visit:
     @property
     def _waited(self) -> float:
         return time.monotonic() - self.began
-
-
-def _error(variant: str) -> Answer:
-    what = variant.removesuffix("-committed")
-    if what == "unusable":
-        return routes.plain(200, f"<html>{routes.PRIVATE_TEXT}</html>")
-    if what == "empty":
-        return routes.plain(200, {})
-    return routes.error(
-        int(what), {"401": "unauthorized", "429": "rate_limited"}.get(what, "internal")
-    )

@@ -1,0 +1,54 @@
+"""From a plan's nominal amounts to ones that this target can take."""
+
+from decimal import Decimal
+from typing import Final
+
+from ..model.money import Money
+from ..model.plan import Intent, Step
+from ..targetfile.template import names
+from .attempt import OpenAccount, Thread
+from .session import Session
+
+CENT: Final = Decimal("0.01")
+# An awkward share, so that a cost is never mistaken for a hold, or a rounding error hidden.
+USUAL_COST: Final = Decimal(5) / 13
+
+
+class Amounts:
+    def __init__(self, session: Session) -> None:
+        self._file, self._terms, self._means = session.file, session.terms, session.means
+        self._ledger = session.contract.ledger
+
+    def money(self, operation: str | None) -> Money:
+        own = self._file.operations[operation].money if operation else None
+        return (own or self._file.money).money()
+
+    def of_intent(self, intent: Intent, account: OpenAccount) -> tuple[Decimal, Decimal]:
+        """What it asks for, and what the provider will bill."""
+        if self._ledger:
+            scale = account.scale / (self._terms.hold_factor or 1)
+        else:  # 12.00 becomes 1200 yen
+            scale = max(self.money(intent.operation).unit(intent.currency) / CENT, Decimal(1))
+        amount = self._rounded(intent, intent.amount * scale)
+        cost = amount * USUAL_COST if intent.cost is None else intent.cost * scale
+        return amount, min(cost, amount)
+
+    def of_step(self, step: Step, thread: Thread) -> tuple[Decimal | None, str | None]:
+        """The amount and the currency, where the request has them."""
+        intent, usual = thread.intent, self._file.money.currency
+        sent = set(names(self._file.operations[intent.operation].templates()))
+        currency = (intent.currency or usual) if "currency" in sent else None
+        if step.change == "amount":
+            other = thread.amount * Decimal("0.75" if self._ledger else "1.25")
+            return self._rounded(intent, other), currency
+        if step.change == "currency":  # and the same figure, so that nothing else differs
+            money = self.money(intent.operation)
+            changed = usual if intent.currency else self._means.currencies[0]
+            return thread.amount / money.unit(currency) * money.unit(changed), changed
+        priced = "amount" in sent and intent.funding != "default"
+        return thread.amount if priced else None, currency
+
+    def _rounded(self, intent: Intent, amount: Decimal) -> Decimal:
+        money = self.money(intent.operation)
+        amount = min(amount, self._terms.max_ceiling or amount)
+        return max(money.round_down(amount, intent.currency), money.unit(intent.currency))

@@ -1,0 +1,84 @@
+"""Building the request of an attempt: its placeholders, patches, credentials and rewriting."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..errors import UsageError
+from ..hosts import is_loopback
+from ..model.plan import Patch
+from ..targetfile import patching
+from ..targetfile.requests import Operation
+from ..targetfile.template import fill, fill_text
+from ..transport import bodies
+from ..transport.client import parse_url
+from ..transport.outgoing import Filled, Outgoing, filled
+from .attempt import Attempt, new_uuid
+from .session import Session
+
+
+class Builder:
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self._rewritten: dict[bytes, Filled] = {}
+
+    async def values(self, attempt: Attempt) -> dict[str, Any]:
+        """A caller with a role acts for the tenant, so the tenant's own values fill its request."""
+        session, thread, intent = self.session, attempt.thread, attempt.thread.intent
+        table = session.file.operations[attempt.operation].money or session.file.money
+        money, account = table.money(), thread.account
+        acting_for = attempt.part if attempt.part in session.callers.parts else account.tenant
+        values = await session.callers.values(account.tenant)
+        if acting_for != account.tenant:
+            values |= await session.callers.values(acting_for)
+        amount = attempt.amount
+        return values | {
+            **account.values,
+            "key": attempt.key,
+            "ref": attempt.marker.ref,
+            "intent": thread.uuid,
+            "amount": None if amount is None else money.write(amount, attempt.currency),
+            "currency": attempt.currency or money.currency,
+            "stream": intent.stream or None,
+            "funding": None if intent.funding == "default" else intent.funding,
+            **thread.bound,
+            **attempt.values,
+        }
+
+    async def prepare(self, attempt: Attempt) -> tuple[Outgoing, dict[str, Any]]:
+        """Raises Unbound if the request names a result that the plan does not have."""
+        session, step = self.session, attempt.step
+        operation, values = session.file.operations[attempt.operation], await self.values(attempt)
+        invalid = operation.invalid.get(step.invalid or "")
+        request = filled(operation, values, invalid.request if invalid else None)
+        if invalid:
+            request = patching.apply(
+                Patch(set=fill(invalid.set, values), remove=(*invalid.remove,)), request
+            )
+        if step.patch:
+            request = patching.apply(step.patch, request)
+        base = session.deployment.urls[step.replica]
+        own = values | attempt.own_account.values
+        request = session.callers.with_credentials(request, attempt.part, own, base)
+        if operation.rewrite:
+            # Kept, so that a retry has the same bytes even if the command signs with a nonce.
+            if (given := bodies.to_json(request)) not in self._rewritten:
+                command = [fill_text(word, values) for word in operation.rewrite]
+                rewritten = await session.rewriter.rewrite(
+                    command, operation.rewrite_stays, request
+                )
+                self._rewritten.setdefault(given, rewritten)
+            request = self._rewritten[given]
+        outgoing = session.callers.outgoing(request, attempt.part, base)
+        if step.patch and not is_loopback(parse_url(outgoing.url).host):
+            _require_our_amount(step.patch, operation, values)
+        await session.client.admit(outgoing, attempt.amount if operation.kind == "act" else None)
+        return outgoing, values
+
+
+def _require_our_amount(patch: Patch, operation: Operation, values: Mapping[str, Any]) -> None:
+    mark = new_uuid()
+    if not patching.keeps(patch, filled(operation, {**values, "amount": mark}), mark):
+        raise UsageError(
+            "The plan patches the amount, which would get past the cap on amounts."
+            " Run it against a target on loopback."
+        )
