@@ -47,6 +47,7 @@ def _room() -> Iterator[Plan]:
     across = (Step(intent=name, replica=index % 2) for index, name in enumerate("abcde"))
     yield plan(*across, **dict.fromkeys("abcde", dear))
     for park in PARKS:
+        yield plan(Step(park=park, fault="overlap", variant="long"), BALANCE)
         for during in (BALANCE, RIVAL, replace(RIVAL, replica=1), SMALL, RECOVER, *READS):
             yield plan(Step(park=park), during, c=FITS)
     for _ in range(RACE_TRIES):

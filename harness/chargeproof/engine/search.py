@@ -13,6 +13,7 @@ from ..model import faults
 from ..model.plan import Plan
 from ..planning import scenarios
 from ..planning.explore import exploring
+from ..planning.order import varied_first
 from ..rules.rule import Rule
 from ..runner.calling import Calling
 from ..runner.scheduler import Order, Scheduler
@@ -131,7 +132,10 @@ class Search:
                 raise UsageError(f"The scenario `{plan.name}` needs {lacking}, which is not there.")
         sources: list[tuple[Purpose, Iterable[Plan]]] = [
             ("scenario", (*written, *scenarios.shipped(contract.name))),
-            ("sweep", contract.sweep(means)),
+            (
+                "sweep",
+                varied_first(plan for plan in contract.sweep(means) if not means.lacks(plan)),
+            ),
         ]
         return [
             Order(plan, purpose)

@@ -7,7 +7,7 @@ VARIANTS: Final[dict[str, tuple[str, ...]]] = {
     "reply-lost": ("closed", "timeout", "reset"),
     "request-late": ("held",),
     "client-abort": ("released", "parked"),
-    "overlap": ("early", "late"),
+    "overlap": ("early", "late", "long"),
     "burst": ("together", "finishing", "rivals"),
     "provider-decline": ("declined",),
     "provider-error": (

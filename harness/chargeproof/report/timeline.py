@@ -51,7 +51,7 @@ class _Timeline:
         self.calls = {call.sent.call: call for call in self._worth_showing()}
         self.visits = {visit.arrived.visit: visit for visit in story.visits}
         self.numbers = {call: number for number, call in enumerate(self.calls, 1)}
-        commits = [visit.commit.effect for visit in story.visits if visit.commit]
+        commits = [event.effect for event in story.events if isinstance(event, Committed)]
         self.effects = {effect: f"e_{number:02}" for number, effect in enumerate(commits, 1)}
         self.latest = 0
 

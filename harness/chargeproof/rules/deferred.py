@@ -29,7 +29,9 @@ def _followed_up(story: Story, subject: Subject) -> Verdicts:
         or (call.outcome == "unknown" and call.reading.mapped and call.sent.kind != "act")
         for call in views
     )
-    if ended or (subject.visits and not polls):
+    # With no poll, an error that retries are given twice is how a failure is reported.
+    errors = [c for c in subject.acts[-2:] if c.heeded and c.outcome in ("refused", "unknown")]
+    if ended or (not polls and (subject.visits or len(errors) == 2)):
         yield KEPT
     elif (polls or terms.truth == "witness") and not _cannot_know(story, subject):
         last = (polls or subject.acts)[-1]

@@ -4,7 +4,7 @@ from ..history.events import Event
 from ..history.story import SUCCESS, Call, Story, Subject
 from ..model import faults
 from .matching import held_content, key_sharers, latest_of_each_content, proven_effects
-from .rule import KEPT, Breach, Verdicts, after_patience, rule
+from .rule import KEPT, Breach, Verdicts, Waiting, after_patience, rule
 
 
 @rule(
@@ -140,9 +140,13 @@ def stuck_key(story: Story) -> Verdicts:
         if any(_is_settled(call) for call in latest):
             yield KEPT
         elif any(call.outcome == "in-progress" for call in subject.acts) and not _shown(subject):
-            last = max(latest, key=lambda call: call.start)
-            breach = Breach("the key is still in progress after its lease", last.last, "", last)
-            yield after_patience(story, breach, subject.acts[0].sent, lease=True)
+            # Other content may be refused with a 409 too, so every content must outlast the lease.
+            message, since = "the key is still in progress after its lease", subject.acts[0].sent
+            verdicts = [
+                after_patience(story, Breach(message, call.last, "", call), since, lease=True)
+                for call in latest
+            ]
+            yield from [each for each in verdicts if isinstance(each, Waiting)] or verdicts[-1:]
 
 
 def _is_settled(call: Call) -> bool:

@@ -163,7 +163,7 @@ class Visit:
 
     def _park_seconds(self) -> float:
         timeout = self.provider.terms.provider_timeout
-        if self.step.fault == "overlap" and self.step.variant == "late":
+        if self.step.fault == "overlap" and self.step.variant in ("late", "long"):
             return timeout * LONG_PARK
         return min(timeout * PARK, LONGEST_PARK_SECONDS)
 

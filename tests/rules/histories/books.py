@@ -78,15 +78,15 @@ CASES = (
     + cases(
         "budget",
         "unbilled-effect",
-        broken("the charge is missing", *DONE, wait(), books(spent=0, held=0)),
-        broken(
+        suspected("the charge is missing", *DONE, wait(), books(spent=0, held=0)),
+        suspected(
             "a lost reply escapes a gateway with no holds",
             *LOST,
             wait(),
             books(spent=0),
             **NO_HOLDS,
         ),
-        broken(
+        suspected(
             "a cut stream is free",
             funded(),
             act("unknown", lost(note="in mid-stream")),
@@ -94,8 +94,8 @@ CASES = (
             books(spent=0),
             **NO_HOLDS,
         ),
-        broken("a restart forgets it", *DONE, fired("stop"), wait(), books(spent=0, held=0)),
-        broken(
+        suspected("a restart forgets it", *DONE, fired("stop"), wait(), books(spent=0, held=0)),
+        suspected(
             "it is missing while a hidden hold is in flight",
             *DONE,
             wait(),

@@ -37,6 +37,13 @@ CASES = (
             wait(PAST_LEASE),
             poll("accepted"),
         ),
+        kept(
+            "with no poll, retries are given a stored error",
+            ACCEPTED,
+            fired("crash"),
+            act("unknown"),
+            act("unknown"),
+        ),
         waiting("the job may still take its time", ACCEPTED, wait(4), poll("accepted")),
         waiting(
             "its lease still runs after a crash",

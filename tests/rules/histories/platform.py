@@ -107,7 +107,7 @@ CASES = (
     + cases(
         "platform",
         "unbilled-effect",
-        broken("a delivery is not charged", *PAID, DONE, wait(), books(spent=0)),
+        suspected("a delivery is not charged", *PAID, DONE, wait(), books(spent=0)),
         waiting("the books may lag", *PAID, DONE, books(spent=0)),
         kept("it is charged", *PAID, DONE, books(spent=3)),
         untried("the books were read before the action", *PAID, books(spent=0), DONE),
