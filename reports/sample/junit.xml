@@ -1,6 +1,6 @@
 <?xml version='1.0' encoding='utf-8'?>
-<testsuites name="chargeproof" tests="15" failures="1" errors="0" skipped="4" time="2.63">
-  <testsuite name="chargeproof.idempotent" tests="15" failures="1" errors="0" skipped="4" time="2.63" timestamp="2027-01-01T22:06:49">
+<testsuites name="chargeproof" tests="15" failures="1" errors="0" skipped="3" time="14.52">
+  <testsuite name="chargeproof.idempotent" tests="15" failures="1" errors="0" skipped="3" time="14.52" timestamp="2027-01-01T22:56:22">
     <properties>
       <property name="verdict" value="fail" />
       <property name="truth" value="witness" />
@@ -13,10 +13,10 @@
     <testcase classname="chargeproof.idempotent" name="double-effect">
       <failure message="one key, two provider commits" type="double-effect">✗ double-effect   one key, two provider commits             needs: provider-reply-lost
 
-  1  caller   → POST /charges    key 8243…  amount 1200
+  1  caller   → POST /charges    key 2496…  amount 1200
      provider ✓ committed e_01, then closed the connection
      caller   ← 502
-  2  caller   → POST /charges    key 8243…  amount 1200  (audit)
+  2  caller   → POST /charges    key 2496…  amount 1200  (audit)
      provider ✓ committed e_02                              ← the second charge
      caller   ← 201 e_02
 
@@ -25,13 +25,13 @@
   Reproduced 10 of 10:  chargeproof replay reports/sample/findings/1.json --target reports/sample/demo/chargeproof.toml</failure>
     </testcase>
     <testcase classname="chargeproof.idempotent" name="changed-content">
-      <skipped message="untested: its trigger was never observed" />
+      <system-out>Exercised 7 times.</system-out>
     </testcase>
     <testcase classname="chargeproof.idempotent" name="invented-success">
       <system-out>Exercised 37 times.</system-out>
     </testcase>
     <testcase classname="chargeproof.idempotent" name="invented-failure">
-      <system-out>Exercised 12 times.</system-out>
+      <system-out>Exercised 10 times.</system-out>
     </testcase>
     <testcase classname="chargeproof.idempotent" name="lost-result">
       <system-out>Exercised 16 times.</system-out>
