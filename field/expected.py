@@ -97,7 +97,8 @@ TARGETS: Final = {
     "litellm": Target(
         "litellm/chargeproof.toml",
         {NO_FAULT: PASS, RACES: ("overspend",), PROVIDER: ("unbilled-effect",)},
-        may_break={HANG_UP: ("unbilled-effect",)},  # it charges a cut stream for what it relayed
+        # It charges a cut stream for what it relayed, and makes a completion of an empty 200.
+        may_break={HANG_UP: ("unbilled-effect",), PROVIDER_ERROR: ("invented-success",)},
         leave_out=("crash", "stop"),  # each restart takes 8 s
     ),
     "inferrail": Target(

@@ -42,8 +42,11 @@ def read_books(story: Story, compare: Compare) -> list[Statement]:
         prompt = compare(story, call, call.start)
         start = story.seq_before(call.sent, story.terms.settle_within)
         latest = all(c.start <= call.start for c in reads if _same_books(c, call))
-        statements.append(Statement(call, prompt, prompt and compare(story, call, start), latest))
-        if statements[-1].lagged:
+        lagged = prompt and compare(story, call, start)
+        if prompt and lagged and (prompt.rule, lagged.rule) == ("unbilled-effect", "wrong-amount"):
+            lagged = prompt  # charges that were not yet due had made up part of the missing one
+        statements.append(Statement(call, prompt, lagged, latest))
+        if lagged:
             break
     return statements
 

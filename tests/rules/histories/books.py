@@ -94,6 +94,14 @@ CASES = (
             books(spent=0),
             **NO_HOLDS,
         ),
+        suspected(
+            "a later, smaller charge is in the books",
+            *DONE,
+            wait(),
+            act("committed", provider(of="b", cost=1), of="b"),
+            books(spent=1),
+            **NO_HOLDS,
+        ),
         suspected("a restart forgets it", *DONE, fired("stop"), wait(), books(spent=0, held=0)),
         suspected(
             "it is missing while a hidden hold is in flight",
