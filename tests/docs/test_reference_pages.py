@@ -39,6 +39,7 @@ SECTIONS = {
     "Witness": ("witness.md", "[witness]"),
     "Route": ("witness.md", "Routes"),
     "Decline": None,  # a route's reply with another status
+    "Callback": None,  # a request with no reads
     "OtherReply": ("witness.md", "Declines and other replies"),
     "Probe": ("witness.md", "[probe]"),
 }
