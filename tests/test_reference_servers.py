@@ -7,6 +7,7 @@ import os
 
 import pytest
 
+from chargeproof import Intent, Plan, Step, replay
 from chargeproof.contracts import CONTRACTS
 from chargeproof.runner.options import Options
 from chargeproof_fixtures import catalog
@@ -75,3 +76,11 @@ def test_faults_on_a_real_database_link_tell_right_from_wrong(variant, postgres_
 def test_real_toxiproxy_gives_the_same_verdicts(variant):
     require_toxiproxy()
     assert problem("idempotent", variant, toxiproxy=True, phases=("sweep",)) is None
+
+
+def test_a_bill_finalised_during_a_park_was_not_told_to_the_gateway(tmp_path):
+    parked = (Step(park="after-commit"), Step(do="bill"), Step(do="release"), Step(intent="b"))
+    plan = Plan(steps=parked, intents={"a": Intent(billing="provisional")})
+    file = catalog.write_target("wallet", "none", tmp_path)
+    report = replay(plan, file, report_dir=tmp_path / "report").report
+    assert (report.verdict, report.findings) == ("pass", ())

@@ -48,6 +48,7 @@ class Visit:
         self.effect: Effect | None = None
         self.replayed = False
         self._heard = False
+        self._says_final = False  # as the reply was written: a bill may be finalised in a park
 
     async def serve(self) -> web.StreamResponse:
         self.marker.open_visits += 1
@@ -134,6 +135,7 @@ class Visit:
             visit, cost, more = self.arrived.visit, effect.cost, effect.continues
             self.log.record(Committed(visit=visit, effect=effect.id, cost=cost, continues=more))
         values = provider.values_of(self.effect)
+        self._says_final = values["final"]
         self.effect.reply = self.effect.reply if earlier else self.step.reply
         if other := self.route.replies.get(self.effect.reply or ""):
             return routes.answer(other, values, self.request), "ok"
@@ -214,7 +216,7 @@ class Visit:
 
     def _answered(self, word: events.Answer, heard: bool, note: str, sent: Answer | None) -> None:
         shown = (self.effect.id,) if self.effect and word == "ok" else ()
-        billed = self.effect and self.effect.final and note != "in mid-stream"
+        billed = self._says_final and note != "in mid-stream"
         # What was written to a closed connection cannot have reached the target.
         final = shown if billed and self._connected else ()
         text = sent.body.decode(errors="replace") if sent else ""
