@@ -84,3 +84,8 @@ def test_a_bill_finalised_during_a_park_was_not_told_to_the_gateway(tmp_path):
     file = catalog.write_target("wallet", "none", tmp_path)
     report = replay(plan, file, report_dir=tmp_path / "report").report
     assert (report.verdict, report.findings) == ("pass", ())
+
+
+def test_success_that_outruns_its_provider_call_is_a_finding_and_no_set_up_fault():
+    require_toxiproxy()  # its hop delays the provider call past the reply
+    assert problem("wallet", "admitted-means-completed", toxiproxy=True) is None

@@ -22,6 +22,7 @@ class Audit:
     async def carry_out(self) -> bool:
         """Whether every question that the rules had was answered."""
         self.follower.calling.auditing = True
+        await self._first_visit()
         await self._provider_idle()
         if self._failed_the_check():
             await self.follower.probe()
@@ -115,6 +116,15 @@ class Audit:
         if 0 < amount <= (self.terms.max_ceiling or amount):
             by = Step(by="stranger" if account.tenant == "stranger" else "owner")
             await self.follower.send(await self.actor.attempt(by, self.actor.twin(thread, amount)))
+
+    async def _first_visit(self) -> None:
+        """Success that comes before its provider call is a finding, not a witness left unwired."""
+        claimed = [call for call in self.story.of_kind("act") if call.outcome == "committed"]
+        if self.story.began.purpose == "check" and self.terms.can("witness") and claimed:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self.terms.settle_within):
+                    while not self.story.effects(claimed[0].sent.ref):
+                        await asyncio.sleep(0.01)
 
     async def _provider_idle(self) -> None:
         while any(marker.open_visits for marker in self.actor.markers.values()):
