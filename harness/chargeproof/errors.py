@@ -16,6 +16,13 @@ class RunStopped(Exception):
     """The run cannot go on, through no proven fault of the target. It ends inconclusive."""
 
 
+def first_error(error: BaseException) -> BaseException:
+    """Task groups wrap what their tasks raise, however deep they nest."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     choices = sorted(known)
     if close := get_close_matches(name.lower(), choices, n=1, cutoff=0.7):

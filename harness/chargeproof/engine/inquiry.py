@@ -50,7 +50,7 @@ class Inquiry:
 
     def _orders(self, case: Case, in_time: bool) -> Iterator[Order]:
         best, first, slow = case.best, case.first, self._is_slow(case)
-        means = self._scheduler.session.means
+        means, takes_turns = self._scheduler.session.means, self._scheduler.takes_turns
         if not case.confirmed:
             for _ in range(_tries(best.spec)):
                 yield Order(best.spec, "confirm", first.plan, first.case, alone=True)
@@ -60,18 +60,15 @@ class Inquiry:
         candidates = smaller(best.spec, best.intent) if self._shrinks and in_time else []
         candidates = [plan for plan in candidates if plan not in tried and not means.lacks(plan)]
         for plan in candidates:
-            for _ in range(RACE_TRIES if slow and not self._in_turn(plan) else _tries(plan)):
+            for _ in range(RACE_TRIES if slow and not takes_turns(plan) else _tries(plan)):
                 yield Order(plan, "shrink", first.plan, first.case, alone=_loses_marker(plan))
         # Most plans of the sweep are as small as they can be, so do not wait a round to replay.
         if slow or not candidates or len(best.spec.steps) == 1:
-            wanted = REPLAYS_IN_TURN if self._in_turn(best.spec) or not in_time else REPLAYS
+            wanted = REPLAYS_IN_TURN if takes_turns(best.spec) or not in_time else REPLAYS
             for _ in range(wanted - case.reproduced[1]):
                 yield Order(
                     best.spec, "replay", first.plan, first.case, alone=_loses_marker(best.spec)
                 )
-
-    def _in_turn(self, plan: Plan) -> bool:
-        return self._scheduler.serial or any(step.exchange for step in plan.steps)
 
     def _is_slow(self, case: Case) -> bool:
         return case.best.seconds > SLOW_SECONDS

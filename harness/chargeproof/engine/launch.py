@@ -16,7 +16,7 @@ import msgspec
 import uvloop
 
 from ..contracts.binding import Binding, bind
-from ..errors import RunStopped, SetupError, UsageError
+from ..errors import RunStopped, SetupError, UsageError, first_error
 from ..evidence import bundle, identity
 from ..evidence.subjects import normalised
 from ..history import events, store
@@ -149,7 +149,7 @@ class _Launch:
             if working.cancelled():
                 raise session.stopped.result()
         except Exception as error:
-            self._ended_early(session, _first(error), unfinished)
+            self._ended_early(session, first_error(error), unfinished)
         recorder.record(events.Closed())
         return session
 
@@ -224,9 +224,3 @@ def _interrupts() -> tuple[signal.Signals, ...]:
     """Only the main thread may handle signals."""
     in_main = threading.current_thread() is threading.main_thread()
     return (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if in_main else ()
-
-
-def _first(error: BaseException) -> BaseException:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    return error

@@ -176,7 +176,7 @@ class Casebook:
             return bool(cause.faults) or not self.waiver_of(cause) or bool(self.waiver_of(other))
         related = other.rule.id in cause.rule.explains
         same_place = cause.operation == other.operation and not other.cause
-        # Once waived, it still accounts for what breaks only under the very same faults.
+        # Once waived, it still accounts for what needs its faults too, unless it needs none.
         same_trigger = bool(cause.faults) or not self.waiver_of(cause)
         return related and same_place and same_trigger
 

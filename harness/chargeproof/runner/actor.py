@@ -102,8 +102,7 @@ class Actor:
         return attempt
 
     async def call(self, kind: str, thread: Thread) -> Result:
-        by = Step(do=kind, by="stranger" if thread.account.tenant == "stranger" else "owner")
-        attempt = await self._bare(by, thread)
+        attempt = await self._bare(thread.account.plain_step(kind), thread)
         return self.bind(thread, await self.calling.call(attempt))
 
     def bind(self, thread: Thread, result: Result) -> Result:

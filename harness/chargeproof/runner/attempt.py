@@ -22,6 +22,10 @@ class OpenAccount:
     values: dict[str, Any]
     pooled: Pooled | None = None
 
+    def plain_step(self, kind: str) -> Step:
+        """A step with no fault, by the tenant who holds this account."""
+        return Step(do=kind, by="stranger" if self.tenant == "stranger" else "owner")
+
 
 @dataclass(eq=False)
 class Thread:

@@ -5,7 +5,6 @@ from contextlib import suppress
 from decimal import Decimal
 
 from ..history.story import SUCCESS, Call, Subject
-from ..model.plan import Step
 from ..rules import jobs
 from ..rules.matching import held_content, latest_of_each_content
 from ..targetfile.template import Unbound
@@ -75,9 +74,8 @@ class Audit:
         for subject in self._planned() if self.terms.can("recover") else ():
             if subject.visits and not any(call.outcome == "committed" for call in subject.views):
                 with suppress(Unbound):
-                    attempt = await self.actor.attempt(
-                        self._by("recover", subject), self._thread(subject)
-                    )
+                    thread = self.actor.threads[subject.name]
+                    attempt = await self.actor.attempt(thread.account.plain_step("recover"), thread)
                     await self.follower.prepared(attempt)
                     await self.follower.send(attempt)
         await self.follower.send_late_webhooks()
@@ -114,8 +112,8 @@ class Audit:
         money = self.actor.amounts.money(thread.intent.operation)
         amount = money.round_down(room / (self.terms.hold_factor or 1)) + units_more * money.unit()
         if 0 < amount <= (self.terms.max_ceiling or amount):
-            by = Step(by="stranger" if account.tenant == "stranger" else "owner")
-            await self.follower.send(await self.actor.attempt(by, self.actor.twin(thread, amount)))
+            step, twin = account.plain_step("act"), self.actor.twin(thread, amount)
+            await self.follower.send(await self.actor.attempt(step, twin))
 
     async def _first_visit(self) -> None:
         """Success that comes before its provider call is a finding, not a witness left unwired."""
@@ -145,13 +143,6 @@ class Audit:
 
     def _any_thread(self, account: OpenAccount) -> Thread:
         return next(thread for thread in self.actor.threads.values() if thread.account is account)
-
-    def _thread(self, subject: Subject) -> Thread:
-        return self.actor.threads[subject.name]
-
-    def _by(self, kind: str, subject: Subject) -> Step:
-        stranger = self._thread(subject).account.tenant == "stranger"
-        return Step(do=kind, by="stranger" if stranger else "owner")
 
 
 def _lost(subject: Subject) -> list[Call]:

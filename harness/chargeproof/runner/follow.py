@@ -57,7 +57,7 @@ class Follower:
         return script.taken.is_set()
 
     async def follow(self, attempt: Attempt, call: Call) -> None:
-        thread, poll = attempt.thread, self.actor.operation("poll") or self.actor.operation("get")
+        thread, poll = attempt.thread, next(filter(self.actor.operation, ("poll", "get")), "")
         if attempt.step.by in ("intruder", "anonymous"):
             return
         with suppress(Unbound):
@@ -65,7 +65,7 @@ class Follower:
                 if call.outcome != "accepted" or self._has_ended(thread):
                     break
                 await asyncio.sleep(pause)
-                call = (await self.actor.call(self._kind(poll), thread)).call
+                call = (await self.actor.call(poll, thread)).call
         if "artifact" in thread.bound and "artifact" not in thread.done and call.ordinary:
             thread.done.add("artifact")
             await self._fetch_artifact(attempt)
@@ -151,9 +151,6 @@ class Follower:
                 else:
                     await self.again(call)
         await self.probe()
-
-    def _kind(self, operation: str | None) -> str:
-        return self.actor.file.operations[operation or ""].kind
 
     def _has_ended(self, thread: Thread) -> bool:
         calls = (call for call in self.story.calls if call.sent.subject == thread.subject)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Final
 
+from ..errors import first_error
 from ..history.events import Began, Ended, Purpose
 from ..history.log import PlanLog
 from ..history.secrets import Secrets
@@ -104,8 +105,12 @@ class Scheduler:
         await self._drained()
         return tasks + (await self.run(put_off) if put_off else [])
 
+    def takes_turns(self, plan: Plan) -> bool:
+        """Whether it cannot run beside others. Exchanges are counted over a whole link."""
+        return self.serial or any(step.exchange for step in plan.steps)
+
     def _runs_alone(self, order: Order) -> bool:
-        return order.alone or self.serial or any(step.exchange for step in order.plan.steps)
+        return order.alone or self.takes_turns(order.plan)
 
     def _weight(self, order: Order) -> int:
         """Under a global limit, each account of a plan may have a turn live."""
@@ -190,7 +195,7 @@ class Scheduler:
             if not complete and order.origin == 0:
                 session.doubt(_UNSETTLED)
         except* SetupFailed as failures:
-            self._setup_failed(order, story, failures)
+            self._setup_failed(order, story, first_error(failures))
         finally:
             log.record(Ended(complete=complete))
             session.in_flight.discard(log)
@@ -199,16 +204,14 @@ class Scheduler:
             free_lane()
             self._finished(actor.calling)
 
-    def _setup_failed(self, order: Order, story: Story, failures: BaseException) -> None:
-        while isinstance(failures, BaseExceptionGroup):
-            failures = failures.exceptions[0]
+    def _setup_failed(self, order: Order, story: Story, failure: BaseException) -> None:
         if order.purpose == "check":
-            raise failures
+            raise failure
         self._failed_setups += not story.fired
         if not story.fired and (
             order.purpose != "explore" or self._failed_setups > MAX_FAILED_SETUPS
         ):
-            self.session.doubt(f"A plan could not be set up. {failures}")
+            self.session.doubt(f"A plan could not be set up. {failure}")
 
     @asynccontextmanager
     async def _undisturbed(self) -> AsyncIterator[None]:
