@@ -4,22 +4,19 @@ Each mutant is one small edit in a temporary copy of the source. It is killed if
 """
 
 import argparse
-import ast
-import copy
 import os
 import random
 import shutil
 import signal
 import sys
-from collections.abc import Iterator
-from dataclasses import dataclass
 from importlib import import_module
-from importlib.util import cache_from_source
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Final
+from typing import Final
 
 import pytest
+
+from .mutants import changes
 
 ROOT: Final = Path(__file__).parent.parent
 PACKAGE: Final = Path("harness/chargeproof")
@@ -31,83 +28,14 @@ TESTS: Final = {
     "judge/*.py": ("tests/judge", "tests/rules/test_histories.py"),
 }
 SECONDS_FOR_A_MUTANT: Final = 60
-SWAPS: Final[dict[type[ast.AST], tuple[type[Any], ...]]] = {
-    ast.Lt: (ast.LtE, ast.GtE),
-    ast.LtE: (ast.Lt, ast.Gt),
-    ast.Gt: (ast.GtE, ast.LtE),
-    ast.GtE: (ast.Gt, ast.Lt),
-    ast.Eq: (ast.NotEq,),
-    ast.NotEq: (ast.Eq,),
-    ast.Is: (ast.IsNot,),
-    ast.IsNot: (ast.Is,),
-    ast.In: (ast.NotIn,),
-    ast.NotIn: (ast.In,),
-    ast.And: (ast.Or,),
-    ast.Or: (ast.And,),
-    ast.Add: (ast.Sub,),
-    ast.Sub: (ast.Add,),
-    ast.Mult: (ast.Div,),
-    ast.Div: (ast.Mult,),
-}
 
 
-@dataclass(frozen=True)
-class Mutant:
-    path: Path
-    tests: tuple[str, ...]
-    original: ast.expr
-    edited: ast.expr
-
-    def apply(self, source: bytes) -> bytes:
-        """The parser gives columns in bytes."""
-        node, lines = self.original, source.splitlines(keepends=True)
-        assert node.end_lineno and node.end_col_offset
-        start = sum(map(len, lines[: node.lineno - 1])) + node.col_offset
-        end = sum(map(len, lines[: node.end_lineno - 1])) + node.end_col_offset
-        return source[:start] + f"({ast.unparse(self.edited)})".encode() + source[end:]
-
-    def __str__(self) -> str:
-        place = f"{self.path.parent.name}/{self.path.name}:{self.original.lineno}"
-        return f"{place}  {ast.unparse(self.original)}  ->  {ast.unparse(self.edited)}"
-
-
-def edits(node: ast.expr) -> Iterator[ast.expr]:
-    match node:
-        case ast.Compare(left, operators, comparators):
-            for index, operator in enumerate(operators):
-                for other in SWAPS[type(operator)]:
-                    swapped = [*operators[:index], other(), *operators[index + 1 :]]
-                    yield ast.Compare(left, swapped, comparators)
-        case ast.BoolOp() | ast.BinOp():
-            for other in SWAPS.get(type(node.op), ()):
-                edited = copy.copy(node)
-                edited.op = other()
-                yield edited
-        case ast.UnaryOp(ast.Not(), operand):
-            yield operand
-        case ast.Constant(bool(value)):
-            yield ast.Constant(not value)
-        case ast.Constant(int(number) | float(number)):
-            yield ast.Constant(number + 1)
-
-
-def expressions(node: ast.AST) -> Iterator[ast.expr]:
-    """All but the wording of messages and the options of dataclasses."""
-    if isinstance(node, ast.expr):
-        yield node
-    for child in ast.iter_child_nodes(node):
-        option = isinstance(child, ast.keyword) and child.arg in ("frozen", "slots", "eq")
-        if not option and not isinstance(child, ast.JoinedStr):
-            yield from expressions(child)
-
-
-def mutants(root: Path) -> list[Mutant]:
+def mutants(root: Path) -> list[tuple[Mutant, tuple[str, ...]]]:
     return [
-        Mutant(path, tests, node, edited)
+        (mutant, tests)
         for pattern, tests in TESTS.items()
         for path in sorted((root / PACKAGE).glob(pattern))
-        for node in expressions(ast.parse(path.read_bytes()))
-        for edited in edits(node)
+        for mutant in changes(path)
     ]
 
 
@@ -124,17 +52,6 @@ def passes(root: Path, tests: tuple[str, ...]) -> bool:
         os._exit(pytest.main(["-xq", "--tb=no", "--noconftest", "-p", "no:cacheprovider", *tests]))
     finally:
         os._exit(1)
-
-
-def survives(root: Path, mutant: Mutant) -> bool:
-    source, compiled = mutant.path.read_bytes(), Path(cache_from_source(mutant.path))
-    try:
-        mutant.path.write_bytes(mutant.apply(source))
-        compiled.unlink(missing_ok=True)
-        return passes(root, mutant.tests)
-    finally:
-        mutant.path.write_bytes(source)
-        compiled.unlink(missing_ok=True)
 
 
 def main() -> None:
@@ -159,8 +76,10 @@ def main() -> None:
         possible = mutants(root)
         sample = random.Random(options.seed).sample(possible, min(options.most, len(possible)))
         killed = 0
-        for mutant in sample:
-            if survives(root, mutant):
+        for mutant, tests in sample:
+            with mutant.in_place():
+                survived = passes(root, tests)
+            if survived:
                 print(f"survived  {mutant}")
             else:
                 killed += 1
