@@ -16,7 +16,7 @@ from typing import Final
 
 import pytest
 
-from .mutants import changes
+from .mutants import Mutant, changes
 
 ROOT: Final = Path(__file__).parent.parent
 PACKAGE: Final = Path("harness/chargeproof")
