@@ -16,7 +16,8 @@ import click
 
 from chargeproof.engine import launch
 from chargeproof.errors import SetupError
-from chargeproof.report.model import Report
+from chargeproof.planning.scenarios import read_for_replay
+from chargeproof.report.model import Finding, Report
 from chargeproof.runner.options import Options
 from chargeproof.targetfile.load import load
 from chargeproof_fixtures import catalog
@@ -33,6 +34,10 @@ class Cell:
     variant: str
     options: Options
     dialect: bool = False
+    replay: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.contract}:{self.variant} seed {self.options.seed}"
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,9 @@ class Result:
     cell: Cell
     problem: str | None
     seconds: float
-    reproduced: tuple[int, int] = (0, 0)
+    reproduced: tuple[int, int] = (0, 0)  # within the run
+    replayed: tuple[int, int] = (0, 0)  # from the stored plan, against a new server
+    remark: str = ""
 
 
 def try_cell(cell: Cell) -> Result:
@@ -48,20 +55,37 @@ def try_cell(cell: Cell) -> Result:
     breaks = catalog.variants(cell.contract)[cell.variant].breaks
     folder, began = Path(mkdtemp(prefix="chargeproof-matrix-")), time.monotonic()
     try:
-        report = _run(cell, folder / "first")
-        if breaks and cell.options.fail_fast and all(f.rule != breaks for f in report.findings):
-            report = _run(
+        outcome = _run(cell, folder / "first")
+        found = {finding.rule for finding in outcome.report.findings}
+        if breaks and cell.options.fail_fast and breaks not in found:
+            outcome = _run(
                 replace(cell, options=replace(cell.options, fail_fast=False)), folder / "full"
             )
     except SetupError as error:
         return Result(cell, f"set-up: {error}", 0)
-    seconds, problem = time.monotonic() - began, problem_with(report, breaks)
+    seconds, problem = time.monotonic() - began, problem_with(outcome.report, breaks)
     if problem:
         return Result(cell, f"{problem} ({folder})", seconds)
+    result = Result(cell, None, seconds)
+    finding = next((each for each in outcome.report.findings if each.rule == breaks), None)
+    if finding and "burst" not in finding.faults:  # a burst needs timing luck
+        replayed = (int(_replays(cell, outcome, finding)), 1) if cell.replay else (0, 0)
+        result = replace(
+            result, reproduced=(finding.reproduced, finding.replays), replayed=replayed
+        )
+        if finding.reproduced < finding.replays or replayed == (0, 1):
+            rates = f"{finding.reproduced} of {finding.replays}, {replayed[0]} of {replayed[1]}"
+            return replace(result, remark=f"{list(finding.faults)} reproduced {rates} ({folder})")
     shutil.rmtree(folder)
-    rates = [(f.reproduced, f.replays) for f in report.findings if f.rule == breaks]
-    certain = all("burst" not in f.faults for f in report.findings if f.rule == breaks)
-    return Result(cell, None, seconds, rates[0] if rates and certain else (0, 0))
+    return result
+
+
+def _replays(cell: Cell, outcome: launch.Outcome, finding: Finding) -> bool:
+    loaded = load(outcome.target_path)
+    plan = read_for_replay(outcome.folder / finding.replay, loaded)
+    options = Options(toxiproxy=cell.options.toxiproxy, report_dir=outcome.folder.parent / "replay")
+    report = launch.replay(plan, loaded, options).report
+    return any(each.rule == finding.rule for each in report.findings)
 
 
 def problem_with(report: Report, breaks: str | None) -> str | None:
@@ -76,10 +100,10 @@ def problem_with(report: Report, breaks: str | None) -> str | None:
     return f"shrunk only to {steps} steps" if too_long else None
 
 
-def _run(cell: Cell, folder: Path) -> Report:
+def _run(cell: Cell, folder: Path) -> launch.Outcome:
     target = "dialect.toml" if cell.dialect else None
     file = catalog.write_target(cell.contract, cell.variant, folder / "target", target)
-    return launch.run(load(file), replace(cell.options, report_dir=folder)).report
+    return launch.run(load(file), replace(cell.options, report_dir=folder))
 
 
 @click.command()
@@ -89,6 +113,7 @@ def _run(cell: Cell, folder: Path) -> Report:
 @click.option("--whole", is_flag=True, help="Do not stop a defect's run at its first error.")
 @click.option("--toxiproxy", is_flag=True)
 @click.option("--dialect", is_flag=True, help="The budget gateway behind its other wire format.")
+@click.option("--replay", is_flag=True, help="Replay each stored plan against a new server.")
 @click.option("--jobs", default=2 * (os.cpu_count() or 1))
 def main(
     names: tuple[str, ...],
@@ -97,6 +122,7 @@ def main(
     whole: bool,
     toxiproxy: bool,
     dialect: bool,
+    replay: bool,
     jobs: int,
 ) -> None:
     """NAMES are contracts, or CONTRACT:VARIANT. Default: all."""
@@ -115,6 +141,7 @@ def main(
             variant.name,
             Options(seed=seed, toxiproxy=toxiproxy, fail_fast=bool(variant.breaks) and not whole),
             dialect,
+            replay,
         )
         for seed in range(first, last + 1)
         for contract, variant in chosen
@@ -126,10 +153,9 @@ def main(
         for result in stack.enter_context(ProcessPoolExecutor(jobs)).map(try_cell, cells):
             results.append(result)
             if result.problem:
-                cell = result.cell
-                click.echo(
-                    f"✗ {cell.contract}:{cell.variant} seed {cell.options.seed}: {result.problem}"
-                )
+                click.echo(f"✗ {result.cell}: {result.problem}")
+            elif result.remark:
+                click.echo(f"~ {result.cell}: {result.remark}")
     _summarise(results)
     sys.exit(any(result.problem for result in results))
 
@@ -142,10 +168,12 @@ def _summarise(results: list[Result]) -> None:
     for (contract, kind), group in groups.items():
         right, times = sum(not each.problem for each in group), [each.seconds for each in group]
         hits, tries = (sum(each.reproduced[n] for each in group) for n in (0, 1))
+        again, stored = (sum(each.replayed[n] for each in group) for n in (0, 1))
         click.echo(
             f"{contract} {kind}: {right} of {len(group)} runs right,"
             f" median {median(times):.1f} s, longest {max(times):.1f} s"
             + (f", {hits} of {tries} replays reproduced" if tries else "")
+            + (f", {again} of {stored} stored plans on a new server" if stored else "")
         )
 
 
