@@ -212,6 +212,24 @@ def test_a_waiver_hides_nothing_outside_its_scope(run, scope, plans, verdict):
     assert report.verdict == verdict
 
 
+@pytest.mark.parametrize(
+    ("without_the_crash", "verdict"),
+    [((act("unknown", lost()), act("committed")), "fail"), (TWICE_AFTER_LOSS, "pass")],
+)
+def test_a_waiver_hides_no_cause_that_needs_its_fault_and_another(run, without_the_crash, verdict):
+    both = (fired("crash"), *TWICE_AFTER_LOSS)
+    trial = {"purpose": "shrink", "origin": 3, "seeking": "double-effect act"}
+    report = run(
+        plan(*RIGHT),
+        plan(*TWICE_AFTER_LOSS),
+        plan(*both, steps=3),
+        plan(*without_the_crash, steps=2, **trial),
+        plan(*both, steps=3, **trial),
+        waivers=(waiver(faults=("provider-reply-lost",)),),
+    )
+    assert report.verdict == verdict
+
+
 def test_a_liveness_breach_is_a_finding_only_if_it_recurs_alone(run):
     seen = (plan(*RIGHT), plan(*REFUSED))
     assert found(run(*seen, alone(*REFUSED))) == [("false-refusal",)]

@@ -37,12 +37,13 @@ class Inquiry:
             self._spent += min(time.monotonic() - began, SLOW_SECONDS)
             for case in cases:
                 case.abandoned = not case.trials
+            suspects = self._book.suspects()
             cases = [
                 case
                 for case, earlier in zip(cases, before, strict=True)
                 if case.confirmed and not self._is_slow(case)
                 if (case.best, case.confirmed) != earlier or case.best.spec not in replayed
-                if case in self._book.findings()
+                if case in suspects
             ]
 
     def _new(self, known: list[Case]) -> list[Case]:

@@ -49,6 +49,7 @@ class Sighting:
 class Trial:
     spec: Plan
     alone: bool
+    faults: frozenset[str]
     seen: Sighting | None
 
 
@@ -80,6 +81,12 @@ class Case:
         replays = [trial for trial in self.trials if trial.spec == self.best.spec]
         return sum(trial.seen is not None for trial in replays), len(replays)
 
+    def needs_more_than(self, faults: frozenset[str]) -> bool:
+        """It recurs every time, and did not in a smaller plan that fired those faults."""
+        recurred, replays = self.reproduced
+        fewer = (trial for trial in self.trials if faults <= trial.faults < self.best.faults)
+        return 0 < recurred == replays and any(trial.seen is None for trial in fewer)
+
 
 class Casebook:
     def __init__(self, terms: Terms, rules: Sequence[Rule]) -> None:
@@ -103,7 +110,9 @@ class Casebook:
         elif case := self._cases.get((began.origin, began.seeking)):
             seen = sightings.pop(began.seeking, None)
             if seen or (story.ended and story.ended.complete):
-                case.trials.append(Trial(began.spec, began.purpose == "confirm", seen))
+                case.trials.append(
+                    Trial(began.spec, began.purpose == "confirm", story.faults, seen)
+                )
             sightings = {
                 name: each for name, each in sightings.items() if not each.needs_confirming
             }
@@ -113,10 +122,15 @@ class Casebook:
     def findings(self) -> list[Case]:
         return self._distinct([case for case in self._cases.values() if case.confirmed])
 
+    def suspects(self) -> list[Case]:
+        """The findings, and what only shrinking can tell from a waived one."""
+        confirmed = [case for case in self._cases.values() if case.confirmed]
+        return self._distinct(confirmed, inquiring=True)
+
     def unexamined(self) -> list[Case]:
-        """Those that would be findings of their own, and have not been tried again."""
+        """Those that may be findings of their own, and have not been tried again."""
         standing = [case for case in self._cases.values() if not self._blamed_on_load(case)]
-        return [case for case in self._distinct(standing) if not case.trials]
+        return [case for case in self._distinct(standing, inquiring=True) if not case.trials]
 
     def broken(self) -> set[str]:
         """The rules that break with no fault in play, even if another finding is to blame."""
@@ -155,7 +169,7 @@ class Casebook:
         tried_enough = sum(each.dismissed for each in alike) >= CONFIRMATIONS
         return case.dismissed or (tried_enough and not case.confirmed)
 
-    def _distinct(self, cases: list[Case]) -> list[Case]:
+    def _distinct(self, cases: list[Case], inquiring: bool = False) -> list[Case]:
         order = {rule.id: index for index, rule in enumerate(self.rules)}
         ranked = sorted(
             ((case, case.best) for case in cases),
@@ -163,22 +177,28 @@ class Casebook:
         )
         kept: list[tuple[Case, Sighting]] = []
         for case, best in ranked:
-            if not any(self._accounts_for(other, best) for _, other in kept):
-                kept = [each for each in kept if not self._accounts_for(best, each[1])]
+            if not any(self._covers(other, case, best, inquiring) for _, other in kept):
+                kept = [each for each in kept if not self._covers(best, *each, inquiring)]
                 kept.append((case, best))
         return [case for case, _ in kept]
 
-    def _accounts_for(self, cause: Sighting, other: Sighting) -> bool:
-        if not cause.faults <= other.faults:
+    def _covers(self, cause: Sighting, case: Case, best: Sighting, inquiring: bool) -> bool:
+        """A waived finding must not hide one that may have a cause of its own."""
+        if not _accounts_for(cause, best):
             return False
-        if cause.case == other.case:
-            # A waived finding hides only what adds no fault that could be a cause by itself.
-            return bool(cause.faults) or not self.waiver_of(cause) or bool(self.waiver_of(other))
-        related = other.rule.id in cause.rule.explains
-        same_place = cause.operation == other.operation and not other.cause
-        # Once waived, it still accounts for what needs its faults too, unless it needs none.
-        same_trigger = bool(cause.faults) or not self.waiver_of(cause)
-        return related and same_place and same_trigger
+        if not self.waiver_of(cause):
+            return True
+        if not cause.faults:
+            return cause.case == best.case and bool(self.waiver_of(best))
+        if self.waiver_of(best) or cause.faults == best.faults:
+            return True
+        return not (inquiring or case.needs_more_than(cause.faults))
+
+
+def _accounts_for(cause: Sighting, other: Sighting) -> bool:
+    same_place = cause.operation == other.operation and not other.cause
+    echoes = other.rule.id in cause.rule.explains and same_place
+    return cause.faults <= other.faults and (cause.case == other.case or echoes)
 
 
 def _sighting(story: Story, rule: Rule, breach: Breach) -> Sighting:
