@@ -25,7 +25,6 @@ REPORTS: Final = FIELD.parent / "reports" / "field"
 DEFAULT: Final = Column("default", ())
 MEASURED: Final = ("control", DEFAULT)
 EVERY_COLUMN: Final = (*COLUMNS, DEFAULT, RARE_RACE.column)
-BUSY_AT_ONCE: Final = 2
 IDLE_AFTER_SECONDS: Final = 15  # by when a run that waits out a lease has begun to wait
 
 
@@ -73,15 +72,16 @@ class Result:
     def __str__(self) -> str:
         findings = map(compare.described, self.report.findings) if self.report else ["no report"]
         found = ", ".join(dict.fromkeys(findings)) or (self.report and self.report.verdict)
-        row = f"{self.cell.name:30} {self.cell.column.name:9} {self.seconds:5.1f} s  {found}"
+        where = f"{self.cell.name:30} {self.cell.column.name:9} seed {self.cell.seed:<3}"
+        row = f"{where} {self.seconds:5.1f} s  {found}"
         if not self.problems:
             return f"✓ {row}"
         return "\n    ".join([f"✗ {row}", *self.problems, f"See {self.cell.folder}"])
 
 
-def cells_of(name: str, seed: int) -> Iterator[Cell]:
+def cells_of(name: str, seed: int, seeds: int) -> Iterator[Cell]:
     for column in (*TARGETS[name].breaks, DEFAULT):
-        yield Cell(name, column, seed)
+        yield from (Cell(name, column, seed + n) for n in range(seeds))
     if name == RARE_RACE.target:
         yield from (Cell(name, RARE_RACE.column, seed + n) for n in range(RARE_RACE.seeds))
 
@@ -123,9 +123,9 @@ def _result(each: Cell, status: int) -> Result:
     return Result(each, problems, report, **json.loads((each.folder / cell.COST_FILE).read_text()))
 
 
-async def perform_all(cells: list[Cell]) -> list[Result]:
+async def perform_all(cells: list[Cell], jobs: int) -> list[Result]:
     """The measured run has the machine to itself. Those that wait go next, to overlap the rest."""
-    busy = asyncio.Semaphore(BUSY_AT_ONCE)
+    busy = asyncio.Semaphore(jobs)
     alone = [each for each in cells if (each.name, each.column) == MEASURED]
     results = {each: await perform(each, busy) for each in alone}
     rest = sorted((each for each in cells if each not in alone), key=lambda each: not each.waits)
@@ -153,6 +153,8 @@ def conclude(results: list[Result]) -> bool:
 @click.command()
 @click.argument("names", nargs=-1, metavar="[NAME]...", type=click.Choice(list(TARGETS)))
 @click.option("--seed", type=click.IntRange(0), default=1, show_default=True)
+@click.option("--seeds", type=click.IntRange(1), default=1, help="How many, from --seed on.")
+@click.option("--jobs", type=click.IntRange(1), default=2, help="How many runs are busy at once.")
 @click.option(
     "--column",
     "columns",
@@ -160,12 +162,14 @@ def conclude(results: list[Result]) -> bool:
     type=click.Choice([column.name for column in EVERY_COLUMN]),
     help="Run only this column. May be repeated.",
 )
-def main(names: tuple[str, ...], seed: int, columns: tuple[str, ...]) -> None:
+def main(
+    names: tuple[str, ...], seed: int, seeds: int, jobs: int, columns: tuple[str, ...]
+) -> None:
     """Run the named field targets, or all of them."""
     cells = [
         each
         for name in dict.fromkeys(names or TARGETS)
-        for each in cells_of(name, seed)
+        for each in cells_of(name, seed, seeds)
         if not columns or each.column.name in columns
     ]
     if not cells:
@@ -177,7 +181,7 @@ def main(names: tuple[str, ...], seed: int, columns: tuple[str, ...]) -> None:
             ensure(target.service)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     began = time.monotonic()
-    as_expected = conclude(asyncio.run(perform_all(cells)))
+    as_expected = conclude(asyncio.run(perform_all(cells, jobs)))
     verdict = "All as expected" if as_expected else "Not as expected"
     click.echo(f"{verdict}: {len(cells)} runs in {time.monotonic() - began:.0f} s.")
     sys.exit(0 if as_expected else 1)
