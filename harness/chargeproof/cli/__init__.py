@@ -1,11 +1,14 @@
 """The command line. Commands import what they need as they run, so that --help is quick."""
 
+import atexit
+import gc
 import sys
 import traceback
 from typing import NoReturn
 
 import click
 
+from ..collector import collecting_seldom
 from ..errors import SetupError
 from . import demo, evidence, reference, running
 from .console import say_error
@@ -35,6 +38,7 @@ for command in (
     cli.add_command(command)
 
 
+@collecting_seldom()
 def main() -> NoReturn:
     try:
         status = cli.main(prog_name="chargeproof", standalone_mode=False)
@@ -51,4 +55,5 @@ def main() -> NoReturn:
         traceback.print_exc()
         say_error("That is a fault in chargeproof, not a verdict on the target. Please report it.")
         status = 4
+    atexit.register(gc.freeze)  # or the interpreter walks every object once more as it exits
     sys.exit(status)

@@ -192,6 +192,6 @@ def _check_means(loaded: Loaded, contract: Contract, terms: Terms) -> None:
     if contract.needs_key and not terms.can("keyed"):
         message = "it sends no {key}, so no retry can be tested. Put {key} where the API takes it."
         raise loaded.source.error(place, message)
-    if contract.ledger and "amount" not in names(loaded.file.operations["act"].templates()):
+    if contract.ledger and "amount" not in loaded.file.operations["act"].placeholders:
         message = "it sends no {amount}. Put {amount} where the API takes the job's ceiling."
         raise loaded.source.error(place, message)

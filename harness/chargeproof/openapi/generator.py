@@ -18,6 +18,7 @@ from schemathesis import Case, GenerationMode
 from schemathesis.core import NOT_SET
 from schemathesis.core.control import SkipTest
 
+from ..collector import collecting_seldom
 from ..model.plan import Patch
 from ..targetfile.patching import apply
 from ..targetfile.template import as_text
@@ -155,6 +156,7 @@ def _seed_codec_tables() -> None:
         path.write_bytes(gzip.compress(msgspec.json.encode([encodable, []])))
 
 
+@collecting_seldom()
 def main() -> None:
     _seed_codec_tables()
     job = msgspec.json.decode(sys.stdin.buffer.read(), type=Job)

@@ -22,6 +22,7 @@ from hypothesis.stateful import (
 )
 from msgspec.structs import replace
 
+from ..collector import collecting_seldom
 from ..model import faults
 from ..model.ledger import Ledger
 from ..model.plan import NOMINAL_BUDGET, Intent, Plan, Step
@@ -115,6 +116,7 @@ class Explorer(RuleBasedStateMachine):
         return Plan(steps=tuple(steps), intents=dict(self.intents))
 
 
+@collecting_seldom()
 def explore(repertoire: Repertoire, seed: int, count: int, emit: Callable[[Plan], None]) -> None:
     seen: set[int] = set()
 

@@ -5,7 +5,6 @@ from typing import Final
 
 from ..model.money import Money
 from ..model.plan import Intent, Step
-from ..targetfile.template import names
 from .attempt import OpenAccount, Thread
 from .session import Session
 
@@ -36,7 +35,7 @@ class Amounts:
     def of_step(self, step: Step, thread: Thread) -> tuple[Decimal | None, str | None]:
         """The amount and the currency, where the request has them."""
         intent, usual = thread.intent, self._file.money.currency
-        sent = set(names(self._file.operations[intent.operation].templates()))
+        sent = self._file.operations[intent.operation].placeholders
         currency = (intent.currency or usual) if "currency" in sent else None
         if step.change == "amount":
             other = thread.amount * Decimal("0.75" if self._ledger else "1.25")

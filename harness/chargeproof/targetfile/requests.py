@@ -1,6 +1,7 @@
 """The tables that describe requests which the harness sends, and how to read their replies."""
 
 from decimal import Decimal
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -25,6 +26,7 @@ from .fields import (
     Word,
     Words,
 )
+from .template import names
 
 OutcomeWord = Annotated[Outcome, Lowered]
 ReadName = Annotated[str, BeforeValidator(lambda name: name.strip().lower())]
@@ -96,6 +98,10 @@ class Request(Table):
 
     def templates(self) -> list[Any]:
         return [self.request, self.headers, self.query, self.json_, self.form, self.basic]
+
+    @cached_property
+    def placeholders(self) -> frozenset[str]:
+        return frozenset(names(self.templates()))
 
 
 class InvalidRequest(Table):
