@@ -55,7 +55,7 @@ def replay(
     """Run one plan: a Plan, a file in an evidence folder's findings/, or a scenario file."""
     loaded, chosen = keywords.read(file, options, ReplayOptions)
     if isinstance(plan, Plan):
-        steps = additions.checked_plan(plan, "the plan")
+        steps = scenarios.Replay(additions.checked_plan(plan, "the plan"))
     else:
         steps = scenarios.read_for_replay(Path(plan), loaded)
     return of_run(as_guest(lambda listen: launch.replay(steps, loaded, chosen, listen)))

@@ -62,22 +62,26 @@ class Inquiry:
         candidates = [plan for plan in candidates if plan not in tried and not means.lacks(plan)]
         for plan in candidates:
             for _ in range(RACE_TRIES if slow and not takes_turns(plan) else _tries(plan)):
-                yield Order(plan, "shrink", first.plan, first.case, alone=_loses_marker(plan))
+                yield Order(plan, "shrink", first.plan, first.case, alone=loses_marker(plan))
         # Most plans of the sweep are as small as they can be, so do not wait a round to replay.
         if slow or not candidates or len(best.spec.steps) == 1:
-            wanted = REPLAYS_IN_TURN if takes_turns(best.spec) or not in_time else REPLAYS
+            wanted = replays_of(best.spec, self._scheduler) if in_time else REPLAYS_IN_TURN
             for _ in range(wanted - case.reproduced[1]):
                 yield Order(
-                    best.spec, "replay", first.plan, first.case, alone=_loses_marker(best.spec)
+                    best.spec, "replay", first.plan, first.case, alone=loses_marker(best.spec)
                 )
 
     def _is_slow(self, case: Case) -> bool:
         return case.best.seconds > SLOW_SECONDS
 
 
+def replays_of(plan: Plan, scheduler: Scheduler) -> int:
+    return REPLAYS_IN_TURN if scheduler.takes_turns(plan) else REPLAYS
+
+
 def _tries(plan: Plan) -> int:
     return RACE_TRIES if "burst" in plan.planned_faults() else 1
 
 
-def _loses_marker(plan: Plan) -> bool:
+def loses_marker(plan: Plan) -> bool:
     return any(step.patch for step in plan.steps)

@@ -15,13 +15,13 @@ from typing import Any
 import msgspec
 import uvloop
 
+from ..collector import collecting_seldom
 from ..contracts.binding import Binding, bind
 from ..errors import RunStopped, SetupError, UsageError, first_error
 from ..evidence import bundle, identity
 from ..evidence.subjects import normalised
 from ..history import events, store
 from ..history.store import History, Recorder
-from ..model.plan import Plan
 from ..model.terms import PHASES
 from ..planning import scenarios
 from ..report import folder as evidence
@@ -52,10 +52,10 @@ def run(loaded: Loaded, options: Options, listen: Listener = lambda _: None) -> 
 
 
 def replay(
-    plan: Plan, loaded: Loaded, options: Options, listen: Listener = lambda _: None
+    asked: scenarios.Replay, loaded: Loaded, options: Options, listen: Listener = lambda _: None
 ) -> Outcome:
     launch = _Launch(loaded, replace(options, phases=("sweep",)), listen, replay=True)
-    return launch.carry_out(lambda search: search.replay(plan))
+    return launch.carry_out(lambda search: search.replay(asked))
 
 
 def check(loaded: Loaded, options: Options) -> Outcome:
@@ -77,6 +77,7 @@ class _Launch:
         self.search: Search | None = None
         self.interrupted = False
 
+    @collecting_seldom()
     def carry_out(self, course: Course) -> Outcome:
         loaded, existed = (
             self.binding.loaded,

@@ -20,9 +20,10 @@ from ..runner.scheduler import Order, Scheduler
 from ..runner.session import Session
 from . import opening
 from .fuzzing import fuzz_orders
-from .inquiry import Inquiry
+from .inquiry import Inquiry, loses_marker, replays_of
 
 FAIL_FAST_BATCH: Final = 24
+REPLAYS_OF_A_RACE: Final = 30
 SLOW: Final = faults.SHARED | {"provider-late"}
 
 
@@ -111,13 +112,19 @@ class Search:
             fuzzed = self._group.create_task(fuzz_orders(session, check, self.seed))
         return explored, fuzzed
 
-    async def replay(self, plan: Plan) -> None:
+    async def replay(self, asked: scenarios.Replay) -> None:
+        plan = asked.plan
         await self.check()
         if lacking := self.session.means.lacks(plan):
             raise UsageError(f"The plan needs {lacking}, which this target file does not give.")
         self._enter("replay")
-        tries = 30 if "burst" in plan.planned_faults() and not self.scheduler.serial else 1
-        await self._run([Order(plan, "replay", alone=tries == 1)] * tries)
+        if "burst" in plan.planned_faults() and not self.scheduler.serial:
+            await self._run([Order(plan, "replay")] * REPLAYS_OF_A_RACE)
+        else:
+            await self._run([Order(plan, "replay", alone=True)])
+            if asked.broke and not self.book.breached(asked.broke):  # one pass may be luck
+                again = Order(plan, "replay", alone=loses_marker(plan))
+                await self._run([again] * (replays_of(plan, self.scheduler) - 1))
         await self._close(Inquiry(self.book, self.scheduler, shrinks=False))
         if not self.book.findings() and (unfired := plan.planned_faults() - self.book.fired.keys()):
             self.session.doubt(

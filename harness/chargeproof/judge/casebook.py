@@ -137,6 +137,9 @@ class Casebook:
         firsts = (case.first for case in self._cases.values() if case.confirmed)
         return {first.rule.id for first in firsts if not first.faults}
 
+    def breached(self, rule: str) -> bool:
+        return any(case.first.rule.id == rule for case in self._cases.values())
+
     def dismissed(self) -> list[Case]:
         return [case for case in self._cases.values() if case.dismissed]
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from glob import glob
 from pathlib import Path
 from typing import Any, Final
@@ -59,15 +60,21 @@ def scenario(data: dict[str, Any], source: Source) -> Plan:
     return plan
 
 
-def read_for_replay(path: Path, loaded: Loaded) -> Plan:
+@dataclass(frozen=True)
+class Replay:
+    plan: Plan
+    broke: str | None = None  # the rule, if the plan is a finding's
+
+
+def read_for_replay(path: Path, loaded: Loaded) -> Replay:
     if path.suffix.lower() == ".toml":
-        return read_scenario(path)
+        return Replay(read_scenario(path))
     stored = read_stored(path)
     if stored.contract != loaded.file.contract:
         raise SetupError(
             f"{path} is for the contract `{stored.contract}`, and {loaded.source.path} is not."
         )
-    return stored.plan
+    return Replay(stored.plan, stored.rule)
 
 
 def read_stored(path: Path) -> StoredPlan:
