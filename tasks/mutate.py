@@ -1,15 +1,24 @@
-"""Mutation-test the model and the judge: `python -m tasks.mutate --most 200 --seed 1`.
+"""Mutation-test the model and the judge: `python -m tasks.mutate [--most 200 --seed 1]`.
 
-Each mutant is one small edit in a temporary copy of the source. It is killed if a pure test fails.
+A temporary copy of the source holds every mutant at once, each behind a switch. One run of the
+pure tests shows which of them reach which switch. Each mutant then meets those tests, in a fork.
 """
 
 import argparse
+import ast
+import gc
 import os
 import random
 import shutil
 import signal
 import sys
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from importlib import import_module
+from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Final
@@ -20,43 +29,120 @@ from .mutants import Mutant, changes
 
 ROOT: Final = Path(__file__).parent.parent
 PACKAGE: Final = Path("harness/chargeproof")
-TESTS: Final = {
-    "model/ledger.py": ("tests/model/test_ledger.py",),
-    "model/admission.py": ("tests/model/test_admission.py",),
-    "model/money.py": ("tests/model/test_money.py",),
-    "rules/*.py": ("tests/rules", "tests/judge"),
-    "judge/*.py": ("tests/judge", "tests/rules/test_histories.py"),
-}
+SOURCES: Final = ("model/ledger", "model/admission", "model/money", "rules/*", "judge/*")
+TESTS: Final = ("tests/rules", "tests/judge", "tests/model")
 SECONDS_FOR_A_MUTANT: Final = 60
 
 
-def mutants(root: Path) -> list[tuple[Mutant, tuple[str, ...]]]:
-    return [
-        (mutant, tests)
-        for pattern, tests in TESTS.items()
-        for path in sorted((root / PACKAGE).glob(pattern))
-        for mutant in changes(path)
-    ]
+class Switches:
+    """The copy calls this as `__mutant__(number)` before each expression that has a mutant."""
+
+    def __init__(self, on: int | None = None) -> None:
+        self.on = on
+        self.reached: set[int] = set()
+
+    def __call__(self, number: int) -> bool:
+        self.reached.add(number)
+        return number == self.on
 
 
-def passes(root: Path, tests: tuple[str, ...]) -> bool:
-    """In a fork, which has the libraries loaded already and imports the copy afresh."""
-    sys.stdout.flush()
+class Wiring(ast.NodeTransformer):
+    """Turns `a < b` into `a <= b if __mutant__(7) else a < b`."""
+
+    def __init__(self, mutants: dict[int, Mutant]) -> None:
+        self.edits: dict[object, list[tuple[int, ast.expr]]] = defaultdict(list)
+        for number, mutant in mutants.items():
+            assert isinstance(mutant.edited, ast.expr)
+            self.edits[self.span(mutant.original)].append((number, mutant.edited))
+
+    @staticmethod
+    def span(node: ast.expr | ast.stmt) -> object:
+        return node.lineno, node.col_offset, node.end_lineno, node.end_col_offset
+
+    def visit(self, node: ast.AST) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node, ast.expr):
+            for number, edited in self.edits.pop(self.span(node), ()):
+                switch = ast.Call(ast.Name("__mutant__"), [ast.Constant(number)], [])
+                node = ast.IfExp(switch, edited, node)
+        return node
+
+
+class Trials:
+    """A pytest plugin that tries all mutants but those that act while a module is imported."""
+
+    def __init__(self, switches: Switches, count: int) -> None:
+        self.switches, self.count = switches, count
+        self.survives: dict[int, bool] = {}
+
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        on_import = self.switches.reached
+        reached: dict[pytest.Item, set[int]] = {}
+        seconds: dict[pytest.Item, float] = {}
+        for test in session.items:
+            reached[test] = self.switches.reached = set()
+            began = time.process_time()
+            if not passes([test]):
+                return True
+            seconds[test] = time.process_time() - began
+        quickest_first = sorted(seconds, key=seconds.__getitem__)
+        gc.freeze()  # or each fork would copy all the memory that it inherits
+        for number in set(range(self.count)) - on_import:
+            self.switches.on = number
+            tests = [test for test in quickest_first if number in reached[test]]
+            self.survives[number] = in_a_fork(partial(passes, tests))
+        return True
+
+
+def passes(tests: Sequence[pytest.Item]) -> bool:
+    for test in tests:
+        test.ihook.pytest_runtest_protocol(item=test, nextitem=None)
+        if test.session.testsfailed:
+            return False
+    return True
+
+
+def in_a_fork(succeeds: Callable[[], bool]) -> bool:
     if child := os.fork():
         return os.waitpid(child, 0)[1] == 0
     try:
         signal.alarm(SECONDS_FOR_A_MUTANT)
-        os.chdir(root)
-        sys.path.insert(0, str(root / PACKAGE.parent))
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        os._exit(pytest.main(["-xq", "--tb=no", "--noconftest", "-p", "no:cacheprovider", *tests]))
+        os._exit(0 if succeeds() else 1)
     finally:
         os._exit(1)
 
 
+def pytest_passes(root: Path, switches: Switches, *plugins: object) -> bool:
+    """Imports the copy for good, so it needs a process of its own."""
+    os.chdir(root)
+    sys.path.insert(0, str(root / PACKAGE.parent))
+    vars(import_module("builtins"))["__mutant__"] = switches
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    options = ["-xqs", "--tb=no", "--noconftest", "-pno:cacheprovider", "-pno:logging"]
+    return pytest.main([*options, *TESTS], list(plugins)) == pytest.ExitCode.OK
+
+
+def try_after_import(root: Path, count: int) -> dict[int, bool]:
+    trials = Trials(Switches(), count)
+    if not pytest_passes(root, trials.switches, trials):
+        sys.exit("The tests fail with no mutant. Fix them first.")
+    return trials.survives
+
+
+def survivors(root: Path, mutants: Sequence[Mutant]) -> list[Mutant]:
+    for path in {mutant.path for mutant in mutants}:
+        wiring = Wiring({n: mutant for n, mutant in enumerate(mutants) if mutant.path == path})
+        path.write_bytes(ast.unparse(wiring.visit(ast.parse(path.read_bytes()))).encode())
+    with ProcessPoolExecutor(1, get_context("fork")) as process:
+        survives = process.submit(try_after_import, root, len(mutants)).result()
+    for number in set(range(len(mutants))) - survives.keys():
+        survives[number] = in_a_fork(partial(pytest_passes, root, Switches(on=number)))
+    return [mutant for number, mutant in enumerate(mutants) if survives[number]]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--most", type=int, default=200, help="how many mutants to draw")
+    parser.add_argument("--most", type=int, default=sys.maxsize, help="draw only so many mutants")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     if options.most < 1:
@@ -71,19 +157,13 @@ def main() -> None:
         for part in (PACKAGE, "tests"):
             shutil.copytree(ROOT / part, root / part, ignore=shutil.ignore_patterns("__pycache__"))
         shutil.copy(ROOT / "pyproject.toml", root)
-        if not all(passes(root, tests) for tests in TESTS.values()):
-            sys.exit("The tests fail with no mutant. Fix them first.")
-        possible = mutants(root)
-        sample = random.Random(options.seed).sample(possible, min(options.most, len(possible)))
-        killed = 0
-        for mutant, tests in sample:
-            with mutant.in_place():
-                survived = passes(root, tests)
-            if survived:
-                print(f"survived  {mutant}")
-            else:
-                killed += 1
-    print(f"Killed {killed} of {len(sample)}, drawn from {len(possible)} mutants.")
+        paths = [path for name in SOURCES for path in sorted((root / PACKAGE).glob(f"{name}.py"))]
+        possible = [mutant for path in paths for mutant in changes(path)]
+        drawn = random.Random(options.seed).sample(possible, min(options.most, len(possible)))
+        alive = survivors(root, sorted(drawn, key=possible.index))
+    for mutant in alive:
+        print(f"survived  {mutant}")
+    print(f"Killed {len(drawn) - len(alive)} of {len(drawn)}, drawn from {len(possible)} mutants.")
 
 
 if __name__ == "__main__":
