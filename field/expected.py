@@ -40,8 +40,6 @@ class Target:
     exercises: tuple[str, ...] = ()
     """Rules that its default run must exercise."""
     service: Service | None = None
-    waits: tuple[Column, ...] = ()
-    """Columns that are mostly spent idle, waiting out a lease."""
     leave_out: tuple[str, ...] = ()
     """Faults that its default run goes without."""
 
@@ -77,7 +75,6 @@ TARGETS: Final = {
         },
         may_break={PROVIDER_ERROR: ("stuck-key",)},  # a handler that raises keeps the key claimed
         service="redis",
-        waits=(CRASH, REDIS),
     ),
     "fastidempotent-redis": Target(
         "fastidempotent-redis/chargeproof.toml",
@@ -85,7 +82,6 @@ TARGETS: Final = {
         # A retry after a hang-up can land in the same race. A handler that raises frees the key.
         may_break={RACES: DOUBLE, HANG_UP: DOUBLE, PROVIDER_ERROR: DOUBLE},
         service="redis",
-        waits=(CRASH, REDIS),
     ),
     # It doubles with no fault, so under the races there is no other cause to report.
     "localstripe": Target(

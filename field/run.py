@@ -7,12 +7,14 @@ import signal
 import sys
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Final
 
 import click
 import msgspec
+import psutil
 
 from chargeproof.model import faults
 from chargeproof.report.model import Report
@@ -25,7 +27,7 @@ REPORTS: Final = FIELD.parent / "reports" / "field"
 DEFAULT: Final = Column("default", ())
 MEASURED: Final = ("control", DEFAULT)
 EVERY_COLUMN: Final = (*COLUMNS, DEFAULT, RARE_RACE.column)
-IDLE_AFTER_SECONDS: Final = 15  # by when a run that waits out a lease has begun to wait
+IDLE_SAMPLES: Final = 30
 
 
 @dataclass(frozen=True)
@@ -37,11 +39,6 @@ class Cell:
     @property
     def folder(self) -> Path:
         return REPORTS / f"{self.name}-{self.column.name}-{self.seed}"
-
-    @property
-    def waits(self) -> bool:
-        waits = TARGETS[self.name].waits
-        return self.column in waits or (self.column is DEFAULT and bool(waits))
 
     def options(self) -> list[str]:
         seed, left_out = ["--seed", str(self.seed)], TARGETS[self.name].leave_out
@@ -101,7 +98,9 @@ async def perform(each: Cell, busy: asyncio.Semaphore) -> Result:
                     start_new_session=True,
                 )
             ended = asyncio.create_task(process.wait())
-            await asyncio.wait([ended], timeout=IDLE_AFTER_SECONDS if each.waits else None)
+            with suppress(psutil.NoSuchProcess):
+                while not ended.done() and not await _is_idle(process.pid, ended):
+                    pass
         result = _result(each, await ended)
     finally:
         if process and process.returncode is None:
@@ -109,6 +108,18 @@ async def perform(each: Cell, busy: asyncio.Semaphore) -> Result:
             await process.wait()
     click.echo(result, err=True)
     return result
+
+
+async def _is_idle(pid: int, ended: asyncio.Task[int]) -> bool:
+    """Whether it has next to no use for a core, as when it waits out a lease."""
+    family, busy = psutil.Process(pid).children(recursive=True), 0
+    for _ in range(IDLE_SAMPLES):
+        await asyncio.wait([ended], timeout=0.15)
+        try:
+            busy += not family or any(each.status() != psutil.STATUS_SLEEPING for each in family)
+        except psutil.NoSuchProcess:
+            return False
+    return busy <= IDLE_SAMPLES // 10
 
 
 def _result(each: Cell, status: int) -> Result:
@@ -124,11 +135,11 @@ def _result(each: Cell, status: int) -> Result:
 
 
 async def perform_all(cells: list[Cell], jobs: int) -> list[Result]:
-    """The measured run has the machine to itself. Those that wait go next, to overlap the rest."""
+    """The measured run has the machine to itself. A run that idles makes room for the next."""
     busy = asyncio.Semaphore(jobs)
     alone = [each for each in cells if (each.name, each.column) == MEASURED]
     results = {each: await perform(each, busy) for each in alone}
-    rest = sorted((each for each in cells if each not in alone), key=lambda each: not each.waits)
+    rest = [each for each in cells if each not in alone]
     async with asyncio.TaskGroup() as group:
         tasks = {each: group.create_task(perform(each, busy)) for each in rest}
     return [results.get(each) or tasks[each].result() for each in cells]
