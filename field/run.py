@@ -190,6 +190,7 @@ def main(
         ensure(target.environment)
         if target.service == "localstripe":
             ensure(target.service)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     began = time.monotonic()
     as_expected = conclude(asyncio.run(perform_all(cells, jobs)))
