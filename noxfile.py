@@ -75,3 +75,10 @@ def mutate(session: nox.Session) -> None:
     """Mutation-test the model and the judge."""
     prepare(session, "test")
     session.run("python", "-m", "tasks.mutate", *session.posargs)
+
+
+@nox.session
+def mutate_servers(session: nox.Session) -> None:
+    """Run the harness against mutants of the reference servers."""
+    prepare(session, "test")
+    session.run("python", "-m", "tasks.mutate_servers", *session.posargs)
