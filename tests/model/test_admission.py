@@ -69,3 +69,8 @@ def test_a_search_that_is_cut_off_accuses_nobody(monkeypatch):
     assert not explains_refusal(moves, Decimal(8), 5, 6)
     monkeypatch.setattr(admission, "SEARCH_LIMIT", 10)
     assert explains_refusal(moves, Decimal(8), 5, 6)
+
+
+def test_a_refusal_may_come_before_a_move_that_ends_just_as_it_starts():
+    assert explains_refusal([APPROVAL], Decimal(8), APPROVAL.end, 9)
+    assert not explains_refusal([APPROVAL], Decimal(8), APPROVAL.end + 1, 9)

@@ -3,10 +3,25 @@
 from decimal import Decimal
 
 import pytest
+from rules.histories.books import NO_HOLDS
 
 from chargeproof.contracts import CONTRACTS
+from chargeproof.history.events import Problem
 from chargeproof.rules import jobs
-from support.stories import Writer, act, books, call, funded, judged, lost, provider, terms_of, wait
+from support.stories import (
+    PAST_LEASE,
+    Writer,
+    act,
+    books,
+    call,
+    fired,
+    funded,
+    judged,
+    lost,
+    provider,
+    terms_of,
+    wait,
+)
 
 DONE = (funded(), act("committed", provider()))
 RIVAL = act("committed", provider(of="b"), of="b")
@@ -57,3 +72,30 @@ def test_the_rules_that_wait_on_the_books_are_settled_in_mid_plan():
     of_books = {rule.id for rule in CONTRACTS["budget"].rules if rule.of_books}
     assert {"false-refusal", "leaked-hold", "double-charge"} <= of_books
     assert "lost-result" not in of_books
+
+
+@pytest.mark.parametrize("terms", [{}, NO_HOLDS], ids=["holds", "no holds"])
+def test_a_job_of_two_provider_calls_is_admitted_once(terms):
+    twice = act("committed", provider(continues=True), provider())
+    assert judged(story(funded(), twice, **terms)).exercised["false-refusal"] == 1
+
+
+def test_a_reply_that_departs_from_its_document_twice_is_one_breach():
+    problems = tuple(Problem(rule="schema-violation", message=text) for text in ("one", "two"))
+    judgement = judged(story(act("accepted", checked=True, problems=problems)))
+    assert [breach.message for _, breach in judgement.breaches] == ["one"]
+
+
+def test_a_key_that_is_stuck_for_two_contents_is_one_breach():
+    busy = (act("in-progress"), act("in-progress", amount=15))
+    stuck = Writer(terms_of()).play([fired("crash"), *busy, wait(PAST_LEASE), *busy])
+    assert [breach.call for _, breach in judged(stuck).breaches] == stuck.calls[-1:]
+
+
+def test_a_missing_hold_is_shown_at_the_last_read_that_missed_it():
+    empty = books(available=20)
+    blind = story(
+        funded(), act("committed", provider(empty, wait(0.3), empty)), books(available=15)
+    )
+    _, last, _ = blind.of_kind("balance")
+    assert [breach.call for _, breach in judged(blind).breaches] == [last]

@@ -1,11 +1,24 @@
 import pytest
-from rules.histories import access, admissions, books, deferred, effects, platform, quotes, retries
-from rules.histories import turns as turn_histories
+from rules.histories import (
+    access,
+    admissions,
+    books,
+    deferred,
+    effects,
+    holds,
+    lag,
+    platform,
+    quotes,
+    retries,
+    tolerance,
+    turns,
+)
 
 from chargeproof.contracts import CONTRACTS
 from support.stories import Writer, funded, judged, terms_of
 
-MODULES = (access, admissions, books, deferred, effects, platform, quotes, retries, turn_histories)
+MODULES = (access, admissions, books, deferred, effects, holds)
+MODULES += (lag, platform, quotes, retries, tolerance, turns)
 CASES = [case for module in MODULES for case in module.CASES]
 
 

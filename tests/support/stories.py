@@ -56,8 +56,9 @@ class Writer:
     def send(self, kind, of="a", **fields):
         about = {"key": of, "ref": of, "amount": 12}
         given = ({} if kind in ("fund", "balance", "alias") else about) | fields
+        given.setdefault("operation", kind)
         number = self.seq
-        self.add(events.Sent(call=number, kind=kind, operation=kind, subject=of, **_exact(given)))
+        self.add(events.Sent(call=number, kind=kind, subject=of, **_exact(given)))
         return number
 
     def reply(self, call, says, reached=True, hidden=False, **fields):
@@ -107,15 +108,18 @@ act, get, poll, quote = (partial(call, kind) for kind in ("act", "get", "poll", 
 books = partial(call, "balance", "committed")
 
 
-def provider(*parked, answer="ok", commits=True, final=True, fault=None, note="", **fields):
-    """One call to the witness. What is nested happens while it is parked, before its commit."""
+def provider(*parked, answer="ok", commits=True, final=True, fault=None, note="", slow=0, **fields):
+    """One call to the witness. What is nested happens while it is parked, before its commit.
+
+    It answers `slow` seconds after that commit.
+    """
 
     def step(writer):
         commit = {"cost": 5} | {n: v for n, v in fields.items() if n in ("cost", "continues")}
         visit = writer.arrive(**{n: v for n, v in fields.items() if n not in commit})
         writer.play([fired("overlap"), *parked] if parked else [])
         shown = (writer.commit(visit, **commit),) if commits else ()
-        writer.play([fired(fault)] if fault else [])
+        writer.play([fired(fault), wait(slow)] if fault else [wait(slow)])
         writer.answer(visit, answer, final=shown if final and answer == "ok" else (), note=note)
 
     return step

@@ -3,7 +3,7 @@ from decimal import Decimal
 from rules.histories.case import broken, cases, kept, suspected, untried, waiting
 
 from chargeproof.history.events import Wire
-from support.stories import act, books, call, declined, funded, get, lost, provider, wait
+from support.stories import act, books, call, declined, fired, funded, get, lost, provider, wait
 
 DONE = act("committed", provider(), id="charge-0001", evidence="e1")
 STRANGER = {"of": "a@stranger", "by": "stranger", "key": "a", "ref": "a"}
@@ -131,6 +131,35 @@ CASES = (
             act("accepted", id="charge-0001", **STRANGER),
             act("accepted", id="charge-0002"),
         ),
+        broken(
+            "a shared id is just too long to be a counter",
+            act("accepted", job="job-0001"),
+            act("accepted", job="job-0001", **STRANGER),
+        ),
+        kept(
+            "not found repeats the id in the request's body",
+            DONE,
+            call(
+                "lookup",
+                "unknown",
+                id="charge-0001",
+                by="intruder",
+                request=Wire(line="POST /lookups", body='{"id": "charge-0001"}'),
+            ),
+        ),
+        kept(
+            "a stranger's error shows the same derived id",
+            act("accepted", id="charge-0001"),
+            act("unknown", id="charge-0001", **STRANGER),
+            act("accepted", id="charge-0002", **STRANGER),
+        ),
+        suspected(
+            "races do not excuse a block",
+            fired("burst"),
+            act("committed", provider(act("refused", **OWN_CONTENT))),
+            wait(),
+            act("refused", **OWN_CONTENT),
+        ),
     )
     + cases(
         "budget",
@@ -169,6 +198,7 @@ CASES = (
             wait(),
             books(available=20),
         ),
+        untried("right books follow only valid requests", funded(), DONE, books(spent=5, held=0)),
     )
     + cases(
         "idempotent",

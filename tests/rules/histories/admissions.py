@@ -80,6 +80,15 @@ CASES = (
             RIVAL,
         ),
         untried("a refusal is explained only by a lost request", funded(), act(None), refused(20)),
+        broken(
+            "a refused approval makes no room", *LOST, call("fund", "refused", amount=30), RIVAL
+        ),
+        broken(
+            "another account's approval makes no room",
+            *LOST,
+            call("fund", "committed", amount=30, account="B"),
+            RIVAL,
+        ),
     )
     + cases(
         "budget",
@@ -93,6 +102,7 @@ CASES = (
             act("committed", provider(of="b"), of="b", amount=20),
             shows_holds="none",
         ),
+        kept("it would take all of the money in doubt", *LOST, refused(20), shows_holds="none"),
     )
     + cases(
         "budget",
@@ -111,6 +121,20 @@ CASES = (
             act("committed", provider(of="b"), of="b", amount=8),
         ),
         kept("a second job needs the released part", *DONE, RIVAL),
+        untried(
+            "the second was asked for before the release",
+            funded(),
+            act("committed", act("committed", provider(), provider(of="b"), of="b")),
+        ),
+        suspected(
+            "another job got in between two attempts",
+            funded(),
+            act("failed", declined()),
+            billed(5, "c"),
+            billed(5, "a"),
+            wait(),
+            refused(8),
+        ),
     )
     + cases(
         "budget",
@@ -151,6 +175,49 @@ CASES = (
         ),
         untried("it is rate limiting", funded(), wait(), refused(8, throttled=True)),
         untried("a link is down", funded(), wait(), act("refused", fired("link-down"))),
+        suspected(
+            "another account's hold is no reason",
+            funded(),
+            funded(account="B"),
+            act("unknown", lost(), account="B"),
+            wait(),
+            refused(12),
+        ),
+        suspected(
+            "it fits the least that a pooled account has", funded(20, doubt=4), wait(), refused(16)
+        ),
+        suspected(
+            "a lost request cannot be held beside a dispatched one",
+            *LOST,
+            act(None, of="c", amount=15),
+            wait(),
+            refused(8),
+        ),
+        suspected(
+            "two lost requests cannot both be held beside a charge",
+            *DONE,
+            act(None, of="c"),
+            act(None, of="d"),
+            wait(),
+            refused(3),
+        ),
+        suspected(
+            "a refused approval lets no lost request in",
+            funded(),
+            call("fund", "refused", amount=30),
+            act(None, amount=25),
+            wait(),
+            refused(8),
+        ),
+        untried(
+            "a lost request may be held within the allowance",
+            funded(),
+            act(None, amount=22),
+            wait(),
+            refused(8),
+            allowance=Decimal(3),
+        ),
+        untried("its duplicate was admitted", funded(), wait(), act("refused", act("accepted"))),
     )
     + cases(
         "budget",
@@ -181,5 +248,6 @@ CASES = (
         ),
         untried("it bills less", funded(), act("committed", provider(amount=12))),
         untried("neither limit nor cost is known", funded(), act("committed", provider(cost=None))),
+        broken("one call bills a cent too much", funded(), billed(12.01, "a")),
     )
 )

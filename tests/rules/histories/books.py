@@ -11,7 +11,6 @@ from support.stories import (
     fired,
     funded,
     get,
-    looked_up,
     lost,
     provider,
     wait,
@@ -24,7 +23,6 @@ LOST = (funded(), act("unknown", lost()))
 NO_HOLDS = {"hold_factor": Decimal(0), "without": "reserves shown-holds"}
 HIDDEN_HOLDS = {"shows_holds": "unknown", "without": "shown-holds"}
 EMPTY = books(available=20)
-BLIND = act("committed", provider(EMPTY, wait(0.3), EMPTY))
 ALIASES = (funded(), funded(10, "B"), call("alias", "committed"))
 
 CASES = (
@@ -74,6 +72,14 @@ CASES = (
             books(spent=9.99, held=0),
             tolerance=Decimal("0.01"),
         ),
+        broken(
+            "a charge of a few cents is repeated",
+            funded(),
+            act("committed", provider(cost=0.05)),
+            wait(),
+            books(spent=0.1, held=0),
+        ),
+        broken("it is charged nine times", *RETRIED, wait(), books(spent=45, held=0)),
     )
     + cases(
         "budget",
@@ -132,132 +138,19 @@ CASES = (
             books(spent=24),
             **NO_HOLDS,
         ),
-    )
-    + cases(
-        "budget",
-        "early-release",
-        broken("a lost reply frees the hold", *LOST, wait(), EMPTY),
-        broken(
-            "a provisional bill frees the rest",
+        untried(
+            "a hold is shown for a call that is then declined",
             funded(),
-            act("unknown", provider(final=False)),
+            act("failed", declined(books(available=8))),
+        ),
+        untried(
+            "the figure is in an error reply", *DONE, wait(), call("balance", "unknown", spent=0)
+        ),
+        untried(
+            "the books are of an account that was never opened",
+            *DONE,
             wait(),
-            books(spent=5, held=0),
-        ),
-        broken("an empty lookup frees it", *LOST, looked_up(answer="lied"), wait(), EMPTY),
-        kept("it stays held", *LOST, wait(), books(spent=0, held=12)),
-        kept("the whole ceiling is charged instead", *LOST, wait(), books(spent=12, held=0)),
-        untried(
-            "a lookup gave the final bill", *LOST, looked_up("e1"), wait(), books(spent=5, held=0)
-        ),
-        untried(
-            "the error committed nothing",
-            funded(),
-            act("unknown", provider(answer="error", commits=False)),
-            wait(),
-            EMPTY,
-        ),
-        untried("the books never show holds", *LOST, wait(), books(spent=0), shows_holds="none"),
-    )
-    + cases(
-        "budget",
-        "leaked-hold",
-        suspected("the unused part stays held", *DONE, wait(), books(spent=5, held=7)),
-        suspected("only the remainder shows it", *DONE, wait(), books(available=8)),
-        suspected(
-            "a decline keeps its hold",
-            funded(),
-            act("failed", declined()),
-            wait(),
-            books(available=8),
-        ),
-        suspected(
-            "a refusal keeps its hold", funded(10), act("refused"), wait(), books(spent=0, held=12)
-        ),
-        suspected(
-            "it outlives a recovered bill", *LOST, looked_up("e1"), wait(), books(spent=0, held=12)
-        ),
-        waiting("the release may lag", *DONE, books(spent=0, held=12)),
-        kept("it is released", *DONE, books(spent=5, held=0)),
-        untried("the outcome is unknown", *LOST, wait(), books(spent=0, held=12)),
-        untried(
-            "a crash may have lost the bill",
-            funded(),
-            act(None, provider(), fired("crash")),
-            wait(),
-            books(spent=0, held=12),
-        ),
-        untried(
-            "a lookup that lied froze the job",
-            *LOST,
-            looked_up(answer="lied"),
-            looked_up("e1"),
-            wait(),
-            books(spent=0, held=12),
-        ),
-        untried(
-            "a request with no reply may hold", funded(), act(None), wait(), books(spent=0, held=12)
-        ),
-        suspected(
-            "it outlives a failure that the gateway itself reported",
-            funded(),
-            act("failed", provider(answer="rejected", commits=False)),
-            wait(),
-            books(spent=0, held=12),
-        ),
-        untried(
-            "an error may have committed, whatever the gateway says",
-            funded(),
-            act("failed", provider(answer="error", commits=False)),
-            wait(),
-            books(spent=0, held=12),
-        ),
-        suspected(
-            "it is for a request that was yet to be sent",
-            funded(),
-            wait(),
-            books(spent=0, held=12),
-            act("committed", provider()),
-        ),
-    )
-    + cases(
-        "budget",
-        "unreserved-dispatch",
-        broken(
-            "no hold shows for longer than the lag",
-            funded(),
-            act("committed", provider(wait(), EMPTY)),
-        ),
-        suspected(
-            "books that missed the hold show the charge at once",
-            funded(),
-            BLIND,
-            books(available=15),
-        ),
-        kept("the hold is in place", funded(), act("committed", provider(books(available=8)))),
-        kept(
-            "the hold shows a little late",
-            funded(),
-            act("committed", provider(EMPTY, wait(0.3), EMPTY, books(available=8))),
-            books(available=15),
-        ),
-        untried(
-            "the charge shows as late as the hold", funded(), BLIND, EMPTY, books(available=15)
-        ),
-        untried(
-            "the charge was read too late to tell", funded(), BLIND, wait(0.4), books(available=15)
-        ),
-        untried(
-            "the hold was missed only briefly",
-            funded(),
-            act("committed", provider(EMPTY, wait(0.1), EMPTY)),
-            books(available=15),
-        ),
-        untried(
-            "there was no charge to show",
-            funded(),
-            act("failed", declined(EMPTY, wait(0.3), EMPTY)),
-            EMPTY,
+            books(spent=0, account="B"),
         ),
     )
     + cases(
@@ -336,6 +229,38 @@ CASES = (
             *DONE[1:],
             wait(),
             books(available=9),
+        ),
+        kept(
+            "an approval with no reply may not have happened",
+            *DONE,
+            call("fund", None, amount=30),
+            wait(),
+            books(approved=20, available=15),
+        ),
+        kept(
+            "a refused approval changes nothing",
+            *DONE,
+            call("fund", "refused", amount=30),
+            wait(),
+            books(approved=20, available=15),
+        ),
+        untried(
+            "a settled job holds nothing any more", funded(), act("committed", provider(), hold=0)
+        ),
+        broken(
+            "a lost request is charged two ceilings where there are no holds",
+            funded(30),
+            act(None),
+            wait(),
+            books(spent=24),
+            **NO_HOLDS,
+        ),
+        broken(
+            "the books are wrong under an alias that was not moved",
+            *ALIASES,
+            call("alias", "refused", account="B"),
+            wait(),
+            books(available=10, change="alias"),
         ),
     )
     + cases(

@@ -78,6 +78,13 @@ CASES = (
             poll("accepted"),
             must_look_up=False,
         ),
+        kept(
+            "with no poll, a third retry is given the stored error too",
+            ACCEPTED,
+            act("unknown"),
+            act("unknown"),
+            act("unknown"),
+        ),
     )
     + cases(
         "prepay",

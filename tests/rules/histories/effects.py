@@ -161,6 +161,17 @@ CASES = (
         untried(
             "nothing shows the truth", act("committed"), truth="replies", without="truth witness"
         ),
+        broken(
+            "a stranger's own content never ran",
+            DONE,
+            act("committed", of="s", by="stranger", key="a"),
+        ),
+        broken(
+            "a key's second operation claims a commit, and there is none at all",
+            act("unknown"),
+            act("committed", of="a@refund", key="a", ref="a", change="operation"),
+        ),
+        waiting("no probe has run yet", act("committed"), truth="probe", settle_within=0.5),
     )
     + cases(
         "idempotent",
@@ -194,6 +205,7 @@ CASES = (
         untried("other content under the key fails", DONE, act("failed", amount=15)),
         untried("nothing went wrong", DONE, REPLAY),
         untried("the only reply came before the doubt", act("accepted"), lost()),
+        broken("it is dispatched after the only act failed", act("failed"), provider()),
     )
     + cases(
         "idempotent",
@@ -257,6 +269,14 @@ CASES = (
             act("accepted", amount=15),
             provider(),
             replays_other_content=True,
+        ),
+        kept(
+            "a stranger runs the content that the owner was refused",
+            act("committed", provider(amount=12)),
+            act("refused", amount=15),
+            act(
+                "committed", provider(amount=15), amount=15, of="s", by="stranger", key="a", ref="a"
+            ),
         ),
     )
     + cases(

@@ -60,6 +60,7 @@ CASES = (
         suspected("it is not charged", *PAID, DEFERRED, wait(), books(spent=0)),
         kept("it is settled", *PAID, DEFERRED, books(spent=3)),
         untried("the result was inline", *PAID, DONE),
+        untried("an inline result is charged", *PAID, DONE, books(spent=3)),
     )
     + cases(
         "platform",
@@ -103,6 +104,7 @@ CASES = (
         broken("the charge is absurd", *PAID, DONE, wait(), books(spent=10**40)),
         broken("the quote is not the plan's price", QUOTE, price=Decimal(2)),
         kept("the charge is the price", *PAID, DONE, books(spent=3), price=Decimal(3)),
+        kept("the quote is the plan's price", QUOTE, price=Decimal(3)),
     )
     + cases(
         "platform",
@@ -111,5 +113,13 @@ CASES = (
         waiting("the books may lag", *PAID, DONE, books(spent=0)),
         kept("it is charged", *PAID, DONE, books(spent=3)),
         untried("the books were read before the action", *PAID, books(spent=0), DONE),
+        kept(
+            "a quote that is never bought is not charged",
+            quote("committed", of="b", price=3),
+            *PAID,
+            DONE,
+            books(spent=3),
+        ),
+        untried("nothing was delivered", *PAID, act("unknown"), books(spent=0)),
     )
 )

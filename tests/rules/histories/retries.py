@@ -130,6 +130,15 @@ CASES = (
             wait(PAST_LEASE),
             act(None),
         ),
+        kept("a race ends in a replay", act("committed", provider(BUSY)), act("committed")),
+        broken(
+            "a stranger uses the key too, which does not explain it after a fault",
+            LOST,
+            act("accepted", of="s", by="stranger", key="a"),
+            BUSY,
+            wait(PAST_LEASE),
+            BUSY,
+        ),
     )
     + cases(
         "idempotent",

@@ -124,6 +124,24 @@ CASES = (
             wait(),
             books(owner=5),
         ),
+        kept(
+            "the funds were read before the turn had settled",
+            RICH,
+            run(books(owner=6, starter=6), mode="auto"),
+            paid_by("owner"),
+        ),
+    )
+    + cases(
+        "wallet",
+        "double-charge",
+        broken(
+            "the starter allowance pays, and the wallet too",
+            RICH,
+            run(mode="starter"),
+            paid_by("starter"),
+            wait(),
+            books(spent=1, held=0),
+        ),
     )
     + cases(
         "wallet",
@@ -164,6 +182,13 @@ CASES = (
             paid_by("starter"),
             wait(),
             books(spent=0, held=0),
+        ),
+        kept(
+            "an unstated charge may be the bare cost",
+            funded(),
+            run(),
+            wait(),
+            books(spent=1, held=0),
         ),
     )
 )
