@@ -6,6 +6,7 @@ import secrets
 from collections import deque
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import cached_property
 from typing import Final
 from urllib.parse import unquote
 
@@ -18,6 +19,7 @@ MARKER: Final = re.compile(r"cp[0-9a-f]{14}", re.IGNORECASE)
 NAME: Final = re.compile(r"[\w.:-]+")
 ISSUED_ID: Final = re.compile(r"[0-9]{18}")
 LISTED_AT_MOST: Final = 1000
+SHORTEST_NAME: Final = 8  # a shorter one may turn up by chance
 
 
 def new_marker() -> str:
@@ -43,7 +45,7 @@ class Script:
         self.leaves_at = 0.0
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Effect:
     id: str
     marker: "Marker"
@@ -56,6 +58,16 @@ class Effect:
     continues: bool = False
     reply: str | None = None  # which of the route's other replies reported it
     announced: bool = False  # its final bill has gone out by webhook
+
+    def is_filed_under(self, key: str) -> bool:
+        """The key is something that its request held, or a search that names it."""
+        names = (self.id, self.marker.ref, self.key)
+        return key in self._sent or any(name in key for name in names if name)
+
+    @cached_property
+    def _sent(self) -> str:
+        request = self.request
+        return f"{unquote(request.url)} {request.header} {request.text} {request.body}"
 
 
 @dataclass(slots=True, eq=False)
@@ -86,7 +98,7 @@ class Record:
 
     def know(self, name: str, marker: Marker) -> None:
         """A key or an id by which a later request may name the intent."""
-        if len(name) >= 8:
+        if len(name) >= SHORTEST_NAME:
             self._named[name] = marker
 
     def commit(self, effect: Effect) -> None:
@@ -95,6 +107,11 @@ class Record:
         self.know(effect.id, effect.marker)
         if effect.key:
             self.by_key.setdefault(effect.key, effect)
+
+    def sender_of(self, key: str) -> Marker | None:
+        """The one intent with a recent commit under a key that no route read as it arrived."""
+        senders = {effect.marker for effect in self.recent if effect.is_filed_under(key)}
+        return senders.pop() if len(senders) == 1 and len(key) >= SHORTEST_NAME else None
 
     def marked(self, text: str) -> Marker | None:
         found = (self.markers.get(ref.lower()) for ref in MARKER.findall(text))

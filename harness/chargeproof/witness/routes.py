@@ -85,7 +85,8 @@ def stub_for(request: Message, secrets: Secrets) -> str:
     line = bodies.to_json(f"{request.method} {path[:200]}").decode()
     return (
         f"The target sent the witness {line}, which matches no route. If that is the effect,"
-        " make it the `request` of [witness.effect]. If it is no effect, add:\n\n"
+        " make it the `request` of [witness.effect]. If it asks what happened, make it a"
+        " [witness.lookup]. If it is neither, add:\n\n"
         f'[witness.{name}-stub]\nkind = "stub"\nrequest = {line}\nreply = {{}}'
     )
 

@@ -11,7 +11,9 @@ from ..errors import RunStopped, SetupError
 from ..history.events import Answered
 from ..history.secrets import Secrets
 from ..links.protocol import Address
+from ..targetfile import expression
 from ..targetfile.expression import Message
+from ..targetfile.template import as_text
 from ..targetfile.witness import Route
 from ..transport import bodies
 from . import routes
@@ -135,6 +137,10 @@ class Witness:
         raw: bytes,
     ) -> Answer:
         provider, route = self.provider, matched[1]
+        asked = expression.first(route.read.get("key", []), request)
+        key = "" if asked is None else as_text(asked)
+        if key and marker is None:
+            marker = provider.record.sender_of(key)
         self._count(marker)
         if self._table.forward:
             return await provider.forwarded(request, raw) or routes.error(502, "unreachable")
@@ -143,21 +149,23 @@ class Witness:
             particular = bool(request.path or route.read.get("key"))
             effects = [] if particular else list(provider.record.recent)
             for each in {effect.marker for effect in effects if effect.marker.log.story}:
-                self._listed(each, matched, request, None)
+                self._listed(each, matched, request, each.effects, None)
             return provider.listing(route, request, effects)
         exact = [e for e in marker.effects if e.id in names or e.key in names]
-        return self._listed(marker, matched, request, exact)
+        # Two tenants may send the same marker, and each must find only its own commit.
+        filed = exact or [e for e in marker.effects if not key or e.is_filed_under(key)]
+        return self._listed(marker, matched, request, filed, marker.lookup_lie)
 
     def _listed(
         self,
         marker: Marker,
         matched: tuple[str, Route],
         request: Message,
-        exact: list[Effect] | None,
+        effects: list[Effect],
+        lie: str | None,
     ) -> Answer:
         provider, log = self.provider, marker.log
         arrived = log.record(provider.arrival(marker, *matched, request))
-        effects, lie = exact or marker.effects, marker.lookup_lie if exact is not None else None
         if lie and (effects or lie == "fails"):
             log.fired("provider-lookup", lie)
             effects = [] if lie == "fails" else provider.lie(lie, effects)

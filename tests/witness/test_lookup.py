@@ -1,0 +1,59 @@
+"""A lookup by key lists what a real provider would: the commits that were made under that key."""
+
+import json
+from urllib.parse import urlencode
+from uuid import NAMESPACE_URL, uuid5
+
+import pytest
+
+from support.shop import OPENER
+
+
+@pytest.fixture
+def asking(bench, shop):
+    """A correct shop, which gives the provider a reference of its own and asks by it in doubt."""
+    bench.file["callers"].append({"headers": {"Authorization": "Bearer second-tenant"}})
+    bench.file["witness"]["lookup"] = {
+        "request": "GET /effects",
+        "read": {"key": "$request.query.ours"},
+        "reply": {"data": "{items}"},
+    }
+    tried = set()
+
+    def charge(request):
+        ours = uuid5(NAMESPACE_URL, shop.tenant_of(request) + shop.key_of(request)).hex
+        made = []
+        if ours in tried:
+            with OPENER.open(f"{shop.provider}/effects?{urlencode({'ours': ours})}") as reply:
+                made = json.load(reply)["data"]
+        tried.add(ours)
+        try:
+            made = made or [shop.ask_provider("/effects", {**request.json, "ours": ours})]
+        except OSError:
+            return 502, {}
+        return 201, {**request.json, "id": made[0]["id"]}
+
+    shop.routes["POST /charges"] = charge
+
+
+def listings(ran):
+    """What each lookup of the replayed plan showed."""
+    plan = ran.events("began")[-1]["plan"]
+    visits = [
+        e["visit"] for e in ran.events("arrived") if e["plan"] == plan and e.get("kind") == "lookup"
+    ]
+    answers = [e for e in ran.events("answered") if e["plan"] == plan and e["visit"] in visits]
+    return [answer.get("shown", []) for answer in answers]
+
+
+def test_another_tenants_identical_commit_is_not_listed(bench, asking):
+    bench.file["witness"]["effect"]["read"]["key"] = "$request.body#/ours"
+    ran = bench.replay({"fault": "provider-error", "variant": "429"}, {"by": "stranger"}, {})
+    assert ran.status == 0, ran.output
+    assert listings(ran)[0] == []
+
+
+def test_a_commit_is_found_by_a_key_that_only_the_lookup_reads(bench, asking):
+    ran = bench.replay({"fault": "provider-reply-lost"}, {})
+    assert ran.status == 0, ran.output
+    assert listings(ran)[0] == [ran.events("committed")[-1]["effect"]]
