@@ -85,3 +85,12 @@ def test_an_adapter_s_hard_coded_host_is_intercepted(bench, intercept, status, p
     ran = bench.check()
     assert ran.status == status, ran.output
     assert phrase in ran.output
+
+
+def test_check_says_what_a_passing_rule_does_not_compare(bench, shop):
+    assert "did not check" not in bench.check().output
+    del bench.file["witness"]["effect"]["read"]
+    bench.act["read"]["id"] = bench.act["read"].pop("evidence")
+    output = bench.check().output
+    assert "wrong-amount did not check the amount that reaches the provider" in output
+    assert "invented-success did not check the provider's id" in output

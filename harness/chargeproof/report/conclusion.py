@@ -11,6 +11,7 @@ from ..history.store import History
 from ..judge.applicability import why_not_applicable
 from ..judge.casebook import Case, Casebook
 from ..model import faults
+from ..model.terms import Terms
 from ..rules import jobs
 from ..rules.rule import Rule
 from .model import FORMAT, Coverage, Finding, Report, RuleResult, Status, Verdict
@@ -43,11 +44,14 @@ def _report(history: History, extra_rules: Sequence[Rule]) -> Report:
     book = Casebook(terms, rules)
     statuses: dict[str, Counter[str]] = defaultdict(Counter)
     requests, watched, overshoot = 0, 0.0, Decimal(0)
+    read_amount = read_evidence = False
     for story in history.stories():
         book.add(story)
         requests += len(story.calls)
         watched = max(watched, story.events[-1].at - story.began.at)
         overshoot = max(overshoot, jobs.overshoot(story)) if terms.allowance else overshoot
+        read_amount = read_amount or any(v.arrived.amount is not None for v in story.visits)
+        read_evidence = read_evidence or any(call.reading.evidence for call in story.calls)
         for call in story.calls:
             if call.reply and call.reply.status and call.reading.checked:
                 statuses[call.sent.operation][str(call.reply.status)] += 1
@@ -80,7 +84,11 @@ def _report(history: History, extra_rules: Sequence[Rule]) -> Report:
             name: book.fired[name] for name in faults.ALL if name in {*terms.faults, *book.fired}
         },
         reasons=(*(f"The waiver of {w.rule} expired on {w.expires}." for w in expired), *doubts),
-        notes=(*UNCHECKED[terms.truth], *_notes(history, book, findings, overshoot)),
+        notes=(
+            *UNCHECKED[terms.truth],
+            *_half_tested(terms, results, read_amount, read_evidence),
+            *_notes(history, book, findings, overshoot),
+        ),
         rules=results,
         findings=findings,
         coverage=tuple(
@@ -169,6 +177,23 @@ def _doubts(history: History, book: Casebook, results: Sequence[RuleResult]) -> 
     for fault in terms.required_faults:
         if not book.fired[fault] and not history.opened.replay:
             yield f"The fault {fault} is required, and never fired."
+
+
+def _half_tested(
+    terms: Terms, results: Sequence[RuleResult], read_amount: bool, read_evidence: bool
+) -> Iterator[str]:
+    """What a rule that passed did not compare, since the target file does not read it."""
+    passed = {result.id for result in results if result.status == "passed"}
+    if "wrong-amount" in passed and terms.can("witness", "change.amount") and not read_amount:
+        yield (
+            "wrong-amount did not check the amount that reaches the provider."
+            " Add `read.amount` to [witness.effect]."
+        )
+    if "invented-success" in passed and terms.can("witness") and not read_evidence:
+        yield (
+            "invented-success did not check the provider's id."
+            " If replies carry it, add `read.evidence` to the act."
+        )
 
 
 def _notes(
