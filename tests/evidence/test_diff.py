@@ -31,6 +31,14 @@ def test_a_finding_whose_fault_no_longer_fires_is_not_fixed(passing, failing):
     assert "the fault provider-reply-lost" in difference.lost
 
 
+def test_a_finding_that_a_new_one_under_a_crash_may_hide_is_not_fixed(failing):
+    old = read_report(failing)
+    crashed = tuple(replace(each, faults=("crash",)) for each in old.findings)
+    difference = diff(old, replace(old, findings=crashed))
+    assert (difference.new, difference.fixed) == (list(crashed), [])
+    assert "the finding double-effect (act) under provider-reply-lost" in difference.lost
+
+
 def test_every_way_of_covering_less_is_named(passing):
     new = read_report(passing)
     old = replace(new, partial=())

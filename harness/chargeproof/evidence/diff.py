@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Final
 
 from ..errors import SetupError
+from ..model.faults import SHARED
 from ..report.folder import REPORT
 from ..report.model import FORMAT, Finding, Report
 from ..report.text import Line
@@ -42,10 +43,14 @@ def diff(old: Report, new: Report) -> Difference:
         for finding in old.findings
         if not any(_accounts_for(finding, f) or _accounts_for(f, finding) for f in new.findings)
     ]
-    fixed = [finding for finding in gone if _tried_again(finding, old, new)]
+    fresh = [finding for finding in new.findings if finding not in known]
+    # A crash or a cut meets other plans too, so a new finding under one may hide an old one.
+    shared = [finding for finding in fresh if SHARED.intersection(finding.faults)]
+    hidden = [finding for finding in gone if any(_alike(finding, f) for f in shared)]
+    fixed = [f for f in gone if f not in hidden and _tried_again(f, old, new)]
     unproven = [f"the finding {_named(finding)}" for finding in gone if finding not in fixed]
     return Difference(
-        new=[finding for finding in new.findings if finding not in known],
+        new=fresh,
         remaining=known,
         fixed=fixed,
         lost=[*unproven, *_lost(old, new)],
@@ -69,8 +74,11 @@ def difference_lines(difference: Difference) -> Iterator[Line]:
 
 def _accounts_for(one: Finding, other: Finding) -> bool:
     """The same breach under further faults is the same finding. Under fewer, it got worse."""
-    same = (one.rule, one.operation, one.cause) == (other.rule, other.operation, other.cause)
-    return same and set(one.faults) <= set(other.faults)
+    return _alike(one, other) and set(one.faults) <= set(other.faults)
+
+
+def _alike(one: Finding, other: Finding) -> bool:
+    return (one.rule, one.operation, one.cause) == (other.rule, other.operation, other.cause)
 
 
 def _tried_again(finding: Finding, old: Report, new: Report) -> bool:
