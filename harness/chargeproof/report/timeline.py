@@ -64,11 +64,7 @@ class _Timeline:
                 lane, who, text, number = row
                 offends = event.seq == self.offending or self._stands_for_offence(event)
                 made = Row(event, lane, who, printable(text).replace("\n", " "), number, offends)
-                if (
-                    not rows
-                    or (made.text, lane) != (rows[-1].text, rows[-1].lane)
-                    or lane != "fault"
-                ):
+                if not (rows and _echoes(made, rows[-1])):
                     rows.append(made)
         return rows
 
@@ -209,6 +205,12 @@ class _Timeline:
 
     def _show(self, amount: Decimal, currency: str | None = None) -> str:
         return self.story.terms.money.show(amount, currency)
+
+
+def _echoes(row: Row, before: Row) -> bool:
+    """A fault that several plans share, or the lookup behind a poll that was left out."""
+    repeats = row.lane == "fault" or (row.text.startswith("lookup") and not row.offending)
+    return repeats and (row.text, row.lane) == (before.text, before.lane)
 
 
 def _who(sent: Sent) -> str:
