@@ -53,6 +53,7 @@ TARGETS: Final = {
     "django-idempotency-key": Target(
         "django-idempotency-key/chargeproof.toml",
         {NO_FAULT: ("changed-content",), RACES: DOUBLE, PROVIDER: DOUBLE, CRASH: DOUBLE},
+        may_break={HANG_UP: DOUBLE},  # the retry can overlap the call that was left
     ),
     "express-idempotency": Target(
         "express-idempotency/chargeproof.toml",
@@ -79,8 +80,8 @@ TARGETS: Final = {
     "fastidempotent-redis": Target(
         "fastidempotent-redis/chargeproof.toml",
         {NO_FAULT: ("cross-caller",), RACES: PASS, PROVIDER: PASS, CRASH: DOUBLE, REDIS: DOUBLE},
-        # A retry after a hang-up can land in the same race. A handler that raises frees the key.
-        may_break={RACES: DOUBLE, HANG_UP: DOUBLE, PROVIDER_ERROR: DOUBLE},
+        # Any retry can land in the same race. A handler that raises frees the key.
+        may_break={RACES: DOUBLE, HANG_UP: DOUBLE, PROVIDER: DOUBLE, PROVIDER_ERROR: DOUBLE},
         service="redis",
     ),
     # It doubles with no fault, so under the races there is no other cause to report.

@@ -52,7 +52,7 @@ def _may_be_same_content(subject: Subject, one: Visit, other: Visit) -> bool:
     if one.arrived.ref != other.arrived.ref:
         return False
     first, second = cause_of(subject, one), cause_of(subject, other)
-    return bool(subject.sharers) or not (first and second) or first.content == second.content
+    return not (first and second) or first.content == second.content
 
 
 def _doubled(story: Story, subject: Subject, first: Visit, second: Visit) -> Verdict:

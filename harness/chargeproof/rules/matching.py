@@ -7,7 +7,8 @@ from ..history.story import SUCCESS, Call, Story, Subject, Visit
 def cause_of(subject: Subject, visit: Visit) -> Call | None:
     """The act whose content the visit carries, or None if acts of other content may have."""
     arrived = visit.arrived
-    earlier = [c for c in subject.acts if c.sent.ref == arrived.ref and c.start < visit.start]
+    acts = (call for sender in (*subject.sharers, subject) for call in sender.acts)
+    earlier = [c for c in acts if c.sent.ref == arrived.ref and c.start < visit.start]
     alike = [call for call in earlier if call.sent.amount == arrived.amount] or earlier
     timed = not (visit.commit and visit.commit.probed)  # a probe sees it at some later time
     live = [call for call in alike if timed and _may_still_dispatch(subject, call, visit)] or alike

@@ -270,6 +270,12 @@ CASES = (
             provider(),
             replays_other_content=True,
         ),
+        broken(
+            "other content runs too, and then a stranger sends the first bytes",
+            act("committed", provider(amount=12)),
+            act("committed", provider(amount=15), amount=15),
+            act("committed", provider(amount=12), of="s", by="stranger", key="a", ref="a"),
+        ),
         kept(
             "a stranger runs the content that the owner was refused",
             act("committed", provider(amount=12)),
