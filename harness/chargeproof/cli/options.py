@@ -31,7 +31,9 @@ def _faults(_: click.Context, __: click.Parameter, text: str | None) -> tuple[st
 
 
 def _phases(_: click.Context, __: click.Parameter, text: str) -> tuple[str, ...]:
-    return _names(text, ("sweep", "explore", "fuzz"))
+    from ..model.terms import PHASES
+
+    return _names(text, PHASES)
 
 
 def _shard(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, int] | None:

@@ -11,7 +11,7 @@ from ..report.folder import Attachments, NewFiles, holds_demo
 from ..report.formats import pretty, rendered
 from ..report.model import Report
 from ..report.reported import Reported
-from .manifest import FORMAT, Manifest, digest, file_digest, this_writer
+from .manifest import FORMAT, Manifest, digest, file_digest, spelt, this_writer
 from .statement import statement
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ def seal(
         target=str(target) if target else None,
         signer=signer.public.text if signer else None,
         files=dict(sorted(files.items())),
-        beside=tuple(sorted({_spelt(path.name) for path in folder.iterdir()} - ours)),
+        beside=tuple(sorted({spelt(path.name) for path in folder.iterdir()} - ours)),
     )
     listing = pretty(manifest)
     new.write(names.STATEMENT, stated := statement(reported.report, manifest, digest(listing)))
@@ -77,9 +77,4 @@ def seal(
 def _as_named(path: Path) -> Path:
     """From the working folder where possible, since a bundle travels."""
     here = Path.cwd()
-    return Path(_spelt(str(path.relative_to(here) if path.is_relative_to(here) else path)))
-
-
-def _spelt(name: str) -> str:
-    """A file's name need not be Unicode, and JSON must be."""
-    return name.encode(errors="replace").decode()
+    return Path(spelt(str(path.relative_to(here) if path.is_relative_to(here) else path)))

@@ -10,7 +10,7 @@ from pathlib import Path
 from ..errors import SetupError
 from ..history.store import FILE as HISTORY
 from ..report.folder import ENVELOPE, MANIFEST, REPORTS, RESERVED, STATEMENT
-from .manifest import FORMAT, Manifest, file_digest, read_json
+from .manifest import FORMAT, Manifest, file_digest, read_json, spelt
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -49,7 +49,7 @@ def _walk(folder: Path, prefix: str, expected: set[str]) -> Iterator[tuple[str, 
     except OSError as error:
         raise SetupError(f"Cannot read {folder}: {error.strerror}.") from None
     for path in paths:
-        name = prefix + path.name.encode(errors="replace").decode()
+        name = prefix + spelt(path.name)
         real_folder = not path.is_symlink() and path.is_dir()
         if real_folder and any(each.startswith(f"{name}/") for each in expected):
             yield from _walk(path, f"{name}/", expected)

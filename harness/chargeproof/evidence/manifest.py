@@ -33,6 +33,11 @@ def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
+def spelt(name: str) -> str:
+    """A file's name need not be Unicode, and JSON must be."""
+    return name.encode(errors="replace").decode()
+
+
 def file_digest(path: Path) -> str:
     try:
         with path.open("rb") as file:

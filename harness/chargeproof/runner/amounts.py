@@ -19,8 +19,7 @@ class Amounts:
         self._ledger = session.contract.ledger
 
     def money(self, operation: str | None) -> Money:
-        own = self._file.operations[operation].money if operation else None
-        return (own or self._file.money).money()
+        return self._file.money_of(self._file.operations[operation].money if operation else None)
 
     def of_intent(self, intent: Intent, account: OpenAccount) -> tuple[Decimal, Decimal]:
         """What it asks for, and what the provider will bill."""

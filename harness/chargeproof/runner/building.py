@@ -24,8 +24,8 @@ class Builder:
     async def values(self, attempt: Attempt) -> dict[str, Any]:
         """A caller with a role acts for the tenant, so the tenant's own values fill its request."""
         session, thread, intent = self.session, attempt.thread, attempt.thread.intent
-        table = session.file.operations[attempt.operation].money or session.file.money
-        money, account = table.money(), thread.account
+        money = session.file.money_of(session.file.operations[attempt.operation].money)
+        account = thread.account
         acting_for = attempt.part if attempt.part in session.callers.parts else account.tenant
         values = await session.callers.values(account.tenant)
         if acting_for != account.tenant:

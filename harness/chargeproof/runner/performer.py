@@ -1,7 +1,7 @@
 """Carrying out a plan's steps, with their parks and faults."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Coroutine
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 from typing import Any, Final
@@ -25,8 +25,8 @@ NOTICE_SECONDS: Final = 0.1
 LATE_IN_THE_PARK: Final = 0.6
 RESENDS_AS_IT_FINISHES: Final = 12
 
-# A gate to open after the next step, and what to wait for then.
-Held = tuple[asyncio.Event, Callable[[], Awaitable[None]]]
+# A call that goes on once its script is released.
+Held = tuple[Attempt, Script, asyncio.Task[Result]]
 
 
 class Performer:
@@ -36,7 +36,7 @@ class Performer:
         self.follower = Follower(actor)
         self._wave, self._group = wave, group
         self._lasting = AsyncExitStack()
-        self._open: list[tuple[Attempt, Script, asyncio.Task[Result]]] = []
+        self._open: list[Held] = []
         self._after_next: list[Held] = []
 
     async def perform(self) -> None:
@@ -49,8 +49,8 @@ class Performer:
                 held, self._after_next = self._after_next, []
                 with suppress(Unbound):
                     await self._step(step)
-                await _let_through(held)
-            await _let_through(self._after_next)
+                await self._let_through(held)
+            await self._let_through(self._after_next)
             await self._release()
         self.calling.step = None
 
@@ -123,9 +123,7 @@ class Performer:
         step = attempt.step
         if step.fault == "request-late":
             await asyncio.sleep(0)  # so that its send is on record before the next step's
-            self._after_next.append(
-                (script.release, partial(self._finish, attempt, script, sending))
-            )
+            self._after_next.append((attempt, script, sending))
         elif script.step.park and await self._parks(script, sending):
             await self._while_parked(attempt, script, sending)
         elif step.fault == "provider-late" and step.variant == "after-next-step":
@@ -133,9 +131,7 @@ class Performer:
             if await self.follower.causes_a_visit(script, sending):
                 await script.gave_up.wait()
                 await asyncio.wait([sending], timeout=self.terms.provider_timeout / 4)
-            self._after_next.append(
-                (script.release, partial(self._finish, attempt, script, sending))
-            )
+            self._after_next.append((attempt, script, sending))
         else:
             await self._finish(attempt, script, sending)
 
@@ -233,6 +229,11 @@ class Performer:
         if attempt.marker.script is script:
             attempt.marker.script = None
 
+    async def _let_through(self, held: list[Held]) -> None:
+        for attempt, script, sending in held:
+            script.release.set()
+            await self._finish(attempt, script, sending)
+
     async def _release(self) -> None:
         parked, self._open = self._open, []
         for _, script, _ in parked:
@@ -255,9 +256,3 @@ class Performer:
         finally:
             for task in own:
                 task.cancel()
-
-
-async def _let_through(held: list[Held]) -> None:
-    for gate, finish in held:
-        gate.set()
-        await finish()

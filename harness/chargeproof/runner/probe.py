@@ -150,7 +150,7 @@ class Prober:
 
     def _amount(self, item: Message, marker: Marker) -> Decimal | None:
         value = expression.first(self._table.read.get("amount", []), item)
-        money = (self._table.money or self._provider.file.money).money()
+        money = self._provider.file.money_of(self._table.money)
         try:
             return None if value is None else money.read(value, marker.currency)
         except NotMoney as error:

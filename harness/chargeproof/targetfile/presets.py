@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Final
 
 from ..errors import suggestion
+from ..history.story import JOB_KINDS
 from .fields import setting_name
 from .source import Source
 from .template import names
@@ -17,7 +18,7 @@ WHOLE: Final = frozenset({"json", "form", "reply", "item", "when", "set"})
 # Tables whose keys belong to the API, and are left as typed.
 VERBATIM: Final = WHOLE | {"headers", "query", "env", "values", "read", "links"}
 # Operations that answer with the same job as `act`, and so are read like it.
-JOB_VIEWS: Final = frozenset({"poll", "get", "lookup", "recover", "resume", "cancel"})
+JOB_VIEWS: Final = JOB_KINDS - {"act"}
 
 
 def available(folder: str) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from ..model.money import Money
 from ..model.terms import Truth
 from .fields import Amount, Command, Duration, Headers, Lowered, Table, Text, Trimmed, Word, Words
 from .requests import MoneyTable, Operation, Probe, ReadName, Request, Setup
@@ -149,3 +150,7 @@ class TargetFile(Table):
     limits: Limits = Limits()
     waivers: list[WaiverTable] = []
     require: Require = Require()
+
+    def money_of(self, own: MoneyTable | None) -> Money:
+        """A request's, route's or probe's own format replaces the file's whole."""
+        return (own or self.money).money()

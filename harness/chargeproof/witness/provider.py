@@ -34,7 +34,7 @@ class Provider:
     target_urls: list[str]
 
     def money(self, route: Route) -> Money:
-        return (route.money or self.file.money).money()
+        return self.file.money_of(route.money)
 
     def arrival(self, marker: Marker, name: str, route: Route, request: Message) -> Arrived:
         def text(what: str, usual: list[str] | None = None) -> str | None:

@@ -11,6 +11,7 @@ from typing import Final
 from urllib.parse import unquote
 
 from ..history.log import PlanLog
+from ..model.faults import FURTHER_CALL
 from ..model.plan import Billing, Step
 from ..targetfile.expression import Message
 from ..targetfile.witness import Route
@@ -79,9 +80,18 @@ class Marker:
     cost: Decimal | None = None
     billing: Billing = "final"
     script: Script | None = None
+    further_fault: str | None = None  # for the call that the provider asks for next
     lookup_lie: str | None = None
     effects: list[Effect] = field(default_factory=list)
     open_visits: int = 0
+
+    def orders_now(self, step: Step) -> Step:
+        """What to do to the provider call that has just arrived, given the step that caused it."""
+        if self.further_fault and self.effects and self.effects[-1].continues:
+            step, self.further_fault = Step(fault=self.further_fault), None
+        elif step.variant == FURTHER_CALL:
+            step, self.further_fault = Step(park=step.park), step.fault
+        return step
 
 
 class Record:

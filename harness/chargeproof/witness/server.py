@@ -11,14 +11,13 @@ from ..errors import RunStopped, SetupError
 from ..history.events import Answered
 from ..history.secrets import Secrets
 from ..links.protocol import Address
-from ..targetfile import expression
 from ..targetfile.expression import Message
-from ..targetfile.template import as_text
 from ..targetfile.witness import Route
 from ..transport import bodies
 from . import routes
+from .lookup import Lookup
 from .provider import Provider
-from .record import Effect, Marker
+from .record import Marker
 from .routes import Answer, Router
 from .visit import Visit
 
@@ -92,9 +91,12 @@ class Witness:
         if matched is None or matched[1].kind == "stub":
             return _response(await self._aside(request, raw, matched and matched[1]))
         name, route = matched
-        marker, names = record.named(request)
         if route.kind == "lookup":
-            return _response(await self._look_up(marker, names, matched, request, raw))
+            lookup = Lookup(self.provider, matched, request)
+            self._count(lookup.marker)
+            forward = self._table.forward
+            return _response(await self._forwarded(request, raw) if forward else lookup.answer())
+        marker, _ = record.named(request)
         record.unmarked += marker is None and route.kind == "effect"
         if marker is None and (marker := record.sole) is None:
             self._count(None)
@@ -113,11 +115,14 @@ class Witness:
         if stub:
             return routes.answer(stub, self.provider.blank_values(request), request)
         if self._table.forward:
-            return await self.provider.forwarded(request, raw) or routes.error(502, "unreachable")
+            return await self._forwarded(request, raw)
         if len(self.unmatched) < MAX_STUBS:
             self.unmatched[stub_text := routes.stub_for(request, self._secrets)] = None
             self.provider.complain(stub_text)
         return routes.error(404, "no_route")
+
+    async def _forwarded(self, request: Message, raw: bytes) -> Answer:
+        return await self.provider.forwarded(request, raw) or routes.error(502, "unreachable")
 
     def _quote(self, marker: Marker, matched: tuple[str, Route], request: Message) -> Answer:
         arrived = marker.log.record(self.provider.arrival(marker, *matched, request))
@@ -126,68 +131,6 @@ class Witness:
         answer = routes.answer(other or route, values, request)
         wire = marker.log.wire(str(answer.status), {}, answer.body.decode())
         marker.log.record(Answered(visit=arrived.visit, shown=(values["id"],), response=wire))
-        return answer
-
-    async def _look_up(
-        self,
-        marker: Marker | None,
-        names: set[str],
-        matched: tuple[str, Route],
-        request: Message,
-        raw: bytes,
-    ) -> Answer:
-        provider, route = self.provider, matched[1]
-        asked = expression.first(route.read.get("key", []), request)
-        key = "" if asked is None else as_text(asked)
-        if key and marker is None:
-            marker = provider.record.sender_of(key)
-        self._count(marker)
-        if self._table.forward:
-            return await provider.forwarded(request, raw) or routes.error(502, "unreachable")
-        if marker is None:
-            # An id or key that the provider has never seen names no commit; it is not "all".
-            particular = bool(request.path or route.read.get("key"))
-            effects = [] if particular else list(provider.record.recent)
-            for each in {effect.marker for effect in effects if effect.marker.log.story}:
-                self._listed(each, matched, request, each.effects, None)
-            return provider.listing(route, request, effects)
-        exact = [e for e in marker.effects if e.id in names or e.key in names]
-        # Two tenants may send the same marker, and each must find only its own commit.
-        filed = exact or [e for e in marker.effects if not key or e.is_filed_under(key)]
-        return self._listed(marker, matched, request, filed, marker.lookup_lie)
-
-    def _listed(
-        self,
-        marker: Marker,
-        matched: tuple[str, Route],
-        request: Message,
-        effects: list[Effect],
-        lie: str | None,
-    ) -> Answer:
-        provider, log = self.provider, marker.log
-        arrived = log.record(provider.arrival(marker, *matched, request))
-        if lie and (effects or lie == "fails"):
-            log.fired("provider-lookup", lie)
-            effects = [] if lie == "fails" else provider.lie(lie, effects)
-        else:
-            lie = None
-        failed = lie == "fails"
-        answer = (
-            routes.error(500, "internal")
-            if failed
-            else provider.listing(matched[1], request, effects)
-        )
-        text = answer.body.decode()
-        log.record(
-            Answered(
-                visit=arrived.visit,
-                answer="error" if failed else "lied" if lie and lie != "empty" else "ok",
-                shown=tuple(effect.id for effect in effects),
-                final=() if lie else tuple(effect.id for effect in effects if effect.final),
-                note=lie or "",
-                response=log.wire(str(answer.status), {}, text),
-            )
-        )
         return answer
 
     def _count(self, marker: Marker | None) -> None:

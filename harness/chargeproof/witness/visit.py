@@ -44,7 +44,7 @@ class Visit:
         self.began = time.monotonic()
         self.arrived = self.log.record(provider.arrival(marker, *named_route, request))
         self.script = self._take_script()
-        self.step = self.script.step
+        self.step = marker.orders_now(self.script.step)
         self.effect: Effect | None = None
         self.replayed = False
         self._heard = False
@@ -110,9 +110,8 @@ class Visit:
             return routes.answer(other, values, self.request), "error"
         if not variant.endswith("-committed"):
             self.log.fired(fault, variant)
-            return routes.provider_error(variant), "rejected" if variant.startswith(
-                "4"
-            ) else "error"
+            rejected = variant.startswith("4")
+            return routes.provider_error(variant), "rejected" if rejected else "error"
         return None
 
     async def _commit(self) -> tuple[Answer | None, events.Answer]:
