@@ -52,7 +52,8 @@ def provider_faults(means: Means) -> list[Step]:
         for kind, name, commits in means.other_replies
         if kind == "effect" and not commits
     ]
-    return [*fault_steps(faults.PROVIDER), *ambiguous]
+    first_call = [s for s in fault_steps(faults.PROVIDER) if s.variant != faults.FURTHER_CALL]
+    return [*first_call, *ambiguous]
 
 
 def sweep(means: Means) -> Iterator[Plan]:

@@ -6,6 +6,7 @@ from typing import Final
 
 from msgspec.structs import replace
 
+from ..model import faults
 from ..model.means import Means
 from ..model.plan import Account, Intent, Plan, Step
 from ..model.repertoire import Repertoire
@@ -18,6 +19,7 @@ RIVAL: Final = Step(intent="b")
 SMALL: Final = Step(intent="c")
 FITS: Final = Intent(amount=Decimal(8))
 PROVISIONAL: Final = Intent(billing="provisional")
+CONTINUED: Final = Intent(billing="continued")
 READS: Final = tuple(Step(do=kind) for kind in ("get", "lookup", "receipt", "cancel", "resume"))
 
 
@@ -39,7 +41,7 @@ def sweep(means: Means) -> Iterator[Plan]:
 def _room() -> Iterator[Plan]:
     yield plan(ACT, a=Intent(amount=Decimal(20)))
     yield plan(ACT, a=Intent(billing="greedy"))
-    yield plan(ACT, a=Intent(billing="continued"))
+    yield plan(ACT, a=CONTINUED)
     yield Plan(steps=(ACT,), accounts={"A": Account(funds=Decimal(11))})
     yield Plan(steps=(ACT,), accounts={"A": Account(funds=Decimal("0.2"))})
     dear = Intent(amount=Decimal(6), cost=Decimal("4.8"))
@@ -65,6 +67,8 @@ def _doubt() -> Iterator[Plan]:
             yield plan(first, Step(do=process), a=intent)
     for lie in fault_steps({"provider-lookup"}, do="recover"):
         yield plan(LOST, lie)
+    for fault in ("provider-decline", "provider-reply-lost"):
+        yield plan(Step(fault=fault, variant=faults.FURTHER_CALL), a=CONTINUED)
     yield plan(Step(fault="provider-late", variant="after-next-step"), RECOVER)
     yield plan(Step(fault="reply-lost"), Step(do="lookup"))
     for callback in fault_steps({"callback"}):
@@ -74,6 +78,7 @@ def _doubt() -> Iterator[Plan]:
 def _access() -> Iterator[Plan]:
     yield plan(Step(by="anonymous"))
     yield plan(Step(by="intruder"))
+    yield plan(Step(do="fund", amount=Decimal(30), by="unprivileged"))
     for step in (ACT, BALANCE, RECOVER, *READS):
         yield plan(ACT, replace(step, by="intruder"))
 

@@ -2,6 +2,9 @@
 
 from typing import Final
 
+# The fault spares the first provider call, and hits the one that the provider then asks for.
+FURTHER_CALL: Final = "further-call"
+
 VARIANTS: Final[dict[str, tuple[str, ...]]] = {
     "request-lost": ("closed", "timeout", "reset"),
     "reply-lost": ("closed", "timeout", "reset"),
@@ -9,7 +12,7 @@ VARIANTS: Final[dict[str, tuple[str, ...]]] = {
     "client-abort": ("released", "parked"),
     "overlap": ("early", "late", "long"),
     "burst": ("together", "finishing", "rivals"),
-    "provider-decline": ("declined",),
+    "provider-decline": ("declined", FURTHER_CALL),
     "provider-error": (
         "500-committed",
         "500",
@@ -20,7 +23,7 @@ VARIANTS: Final[dict[str, tuple[str, ...]]] = {
         "unusable",
         "empty",
     ),
-    "provider-reply-lost": ("closed", "cut"),
+    "provider-reply-lost": ("closed", "cut", FURTHER_CALL),
     "provider-late": ("at-once", "after-next-step"),
     "provider-lookup": ("fails", "empty", "ambiguous", "mismatched"),
     "callback": ("twice", "early", "late", "out-of-order"),
