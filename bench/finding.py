@@ -1,45 +1,42 @@
 """Time from start to a shrunk finding, beside the hand-written suite."""
 
+import json
+import random
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
+from .handwritten.suite import FOUND
 from .support import CHARGEPROOF, HERE, timed
-
-# One defect for each thing that the hand-written suite knows how to check.
-DEFECTS = (
-    "ignores-key",
-    "frees-key-on-timeout",
-    "success-on-decline",
-    "forgets-result",
-    "no-fingerprint",
-    "key-spans-tenants",
-    "hidden-fee",
-)
+from .targets import fixture
 
 
-def measure(folder: Path, _: int) -> Iterator[str]:
-    def by_hand(variant: str) -> tuple[float, int]:
-        command = [sys.executable, "-m", "bench.handwritten", variant, "1"]
-        run = timed(command, folder, {"PYTHONPATH": str(HERE.parent)})
-        return run.seconds, run.status
-
-    if by_hand("answers-409")[1]:
-        raise RuntimeError("The hand-written suite fails the correct server.")
+def measure(folder: Path, results: Path, sample: int, seed: int) -> Iterator[str]:
+    """Over a sample of the defects that `peers` saw the suite find, PostgreSQL's apart."""
+    saved = json.loads(results.read_text()) if results.exists() else {}
+    defects = sorted(
+        (contract, name)
+        for contract, found in saved.get("handwritten", {}).items()
+        for name in found
+        if contract != "field" and "postgres" not in fixture(contract, name).file.name
+    )
+    if not defects:
+        raise SystemExit(
+            f"{results} lists no defect that the suite finds. Run `bench peers` first."
+        )
     yield "| Defect | chargeproof | By hand |\n|---|---|---|"
     both = []
-    for defect in DEFECTS:
-        ours = timed(
-            [*CHARGEPROOF, "demo", "--defect", defect, "--fail-fast", "--seed", "1"], folder
-        )
-        theirs, found = by_hand(defect)
-        if ours.status == 1 and found:
-            both.append((ours.seconds, theirs))
-        cells = (
-            f"{s:.1f} s" if hit else "missed"
-            for s, hit in ((ours.seconds, ours.status == 1), (theirs, found))
-        )
-        yield f"| `{defect}` | {' | '.join(cells)} |"
-    ours_median, theirs_median = (median(times) for times in zip(*both, strict=True))
-    yield f"| Median | {ours_median:.1f} s | {theirs_median:.1f} s |"
+    for contract, name in sorted(random.Random(seed).sample(defects, min(sample, len(defects)))):
+        demo = ["demo", contract, "--defect", name, "--fail-fast", "--seed", str(seed)]
+        ours = timed([*CHARGEPROOF, *demo], folder)
+        suite = [sys.executable, "-m", "bench.handwritten.suite", contract, name, str(seed)]
+        theirs = timed(suite, HERE.parent)
+        hits = ((ours, ours.status == 1), (theirs, theirs.status == FOUND))
+        if all(hit for _, hit in hits):
+            both.append((ours.seconds, theirs.seconds))
+        cells = (f"{run.seconds:.1f} s" if hit else "missed" for run, hit in hits)
+        yield f"| `{contract}` `{name}` | {' | '.join(cells)} |"
+    if both:
+        ours_median, theirs_median = (median(times) for times in zip(*both, strict=True))
+        yield f"| Median of {len(both)} | {ours_median:.1f} s | {theirs_median:.1f} s |"

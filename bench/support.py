@@ -47,7 +47,7 @@ def serving(arguments: Sequence[str], **env: str) -> Iterator[int]:
 
 
 def wait_for(port: int) -> None:
-    for _ in range(3000):
+    for _ in range(12000):
         with socket.socket() as probe:
             if probe.connect_ex(("127.0.0.1", port)) == 0:
                 return
@@ -62,3 +62,7 @@ def counting_server(latency: float = 0, provider: int | None = None) -> Iterator
     url = f"http://127.0.0.1:{witness}"
     with serving(["bench.server"], LATENCY=str(latency), PROVIDER_URL=url) as port:
         yield {"BENCH_PORT": str(port), "BENCH_WITNESS": str(witness)}
+
+
+def bearer(token: str) -> dict[str, str]:
+    return {"Authorization": f"Bearer {token}"}
