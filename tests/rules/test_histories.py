@@ -6,6 +6,7 @@ from rules.histories import (
     deferred,
     effects,
     holds,
+    intruders,
     lag,
     platform,
     quotes,
@@ -17,7 +18,7 @@ from rules.histories import (
 from chargeproof.contracts import CONTRACTS
 from support.stories import Writer, funded, judged, terms_of
 
-MODULES = (access, admissions, books, deferred, effects, holds)
+MODULES = (access, admissions, books, deferred, effects, holds, intruders)
 MODULES += (lag, platform, quotes, retries, tolerance, turns)
 CASES = [case for module in MODULES for case in module.CASES]
 

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from ..model.means import Means
 from ..model.plan import Account, Intent, Plan, Step
-from ..rules import access, conformance, deferred, effects, ledger, retries
+from ..rules import access, deferred, effects, ledger, retries
 from . import ledger_plans
-from .contract import Contract
+from .contract import GENERAL_RULES, Contract
 from .keyed_plans import ACT, LOST, plan
 from .ledger_plans import BALANCE, PROVISIONAL, RECOVER, RIVAL
 
@@ -37,10 +37,7 @@ LEDGER_RULES: Final = (
     retries.lost_result,
     deferred.lost_work,
     retries.unstable_replay,
-    conformance.schema_violation,
-    retries.stuck_key,
-    conformance.undocumented_status,
-    access.lax_validation,
+    *GENERAL_RULES,
 )
 LEDGER_HEAL: Final = ("balance", "overdraw", "retry", "recover", "balance", "remainder")
 
@@ -59,7 +56,6 @@ def sweep(means: Means) -> Iterator[Plan]:
     yield plan(Step(do="fund", amount=Decimal(30), fault="burst"), BALANCE)
     big = Intent(amount=Decimal(24))
     yield plan(RIVAL, Step(do="fund", amount=Decimal(30)), RIVAL, RESUME, b=big)
-    yield plan(Step(do="fund", amount=Decimal(30), by="unprivileged"))
     yield plan(replace(ALIAS, by="unprivileged"))
     for aliased in (ACT, RIVAL, BALANCE, Step(do="lookup")):
         yield plan(ALIAS, ACT, replace(aliased, change="alias"))

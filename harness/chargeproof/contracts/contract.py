@@ -2,12 +2,21 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Final
 
 from ..model.means import Means
 from ..model.plan import Plan
 from ..model.repertoire import Repertoire
+from ..rules import access, conformance, retries
 from ..rules.rule import Rule
+
+# Every contract has these, after its own: they are the least specific.
+GENERAL_RULES: Final = (
+    conformance.schema_violation,
+    retries.stuck_key,
+    conformance.undocumented_status,
+    access.lax_validation,
+)
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
 """`idempotent`: any keyed, effectful endpoint."""
 
-from ..rules import access, conformance, deferred, effects, retries
+from ..rules import access, deferred, effects, retries
 from . import keyed_plans
-from .contract import Contract
+from .contract import GENERAL_RULES, Contract
 
 CONTRACT = Contract(
     "idempotent",
@@ -20,10 +20,7 @@ CONTRACT = Contract(
         effects.wrong_amount,
         retries.false_refusal,
         access.invalid_accepted,
-        conformance.schema_violation,
-        retries.stuck_key,
-        conformance.undocumented_status,
-        access.lax_validation,
+        *GENERAL_RULES,
     ),
     sweep=keyed_plans.sweep,
     repertoire=keyed_plans.repertoire,

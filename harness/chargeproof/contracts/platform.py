@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from ..model.means import Means
 from ..model.plan import Plan, Step
-from ..rules import access, conformance, effects, platform, quotes, retries
+from ..rules import access, effects, platform, quotes, retries
 from . import keyed_plans
-from .contract import Contract
+from .contract import GENERAL_RULES, Contract
 from .keyed_plans import ACT, plan
 from .prepay import POLL, quoted_plans
 
@@ -16,6 +16,7 @@ def sweep(means: Means) -> Iterator[Plan]:
     yield from quoted_plans()
     yield plan(Step(change="unpaid"))
     yield plan(Step(intent="b"), Step(change="unpaid"))
+    yield plan(*(Step(do=kind, by="intruder") for kind in ("quote", "pay", "act")))
     for kind, name, commits in means.other_replies:
         if kind == "quote":
             yield plan(Step(do="quote", reply=name), ACT)
@@ -29,7 +30,7 @@ CONTRACT = Contract(
     required=("quote", "act"),
     optional=("fund", "pay", "get", "poll", "balance", "clock"),
     rules=(
-        access.cross_caller,
+        platform.cross_caller,
         platform.unpaid_action,
         effects.double_effect,
         platform.wrong_token,
@@ -44,10 +45,7 @@ CONTRACT = Contract(
         retries.unstable_replay,
         retries.false_refusal,
         access.invalid_accepted,
-        conformance.schema_violation,
-        retries.stuck_key,
-        conformance.undocumented_status,
-        access.lax_validation,
+        *GENERAL_RULES,
     ),
     sweep=sweep,
     repertoire=lambda means: keyed_plans.repertoire(means, Step(do="get"), Step(do="balance")),

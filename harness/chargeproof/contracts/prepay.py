@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from ..model.means import Means
 from ..model.plan import Plan, Step
-from ..rules import access, conformance, deferred, effects, quotes, retries
+from ..rules import access, deferred, effects, quotes, retries
 from . import keyed_plans
-from .contract import Contract
+from .contract import GENERAL_RULES, Contract
 from .keyed_plans import ACT, PARKS, plan
 
 QUOTE = Step(do="quote")
@@ -54,10 +54,7 @@ CONTRACT = Contract(
         deferred.unsigned_artifact,
         retries.false_refusal,
         access.invalid_accepted,
-        conformance.schema_violation,
-        retries.stuck_key,
-        conformance.undocumented_status,
-        access.lax_validation,
+        *GENERAL_RULES,
     ),
     sweep=sweep,
     repertoire=lambda means: keyed_plans.repertoire(means, QUOTE, POLL, Step(by="intruder")),

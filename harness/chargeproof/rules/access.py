@@ -19,7 +19,7 @@ UNIQUE_ID_LENGTH = 8
 )
 def cross_caller(story: Story) -> Verdicts:
     for call in story.calls:
-        if call.sent.by != "intruder" or not call.answered:
+        if call.sent.by != "intruder" or not call.answered or _bought_by_intruder(story, call):
             continue
         if _served(story, call):
             message = f"`{call.sent.operation}` serves one tenant what is another's"
@@ -30,6 +30,15 @@ def cross_caller(story: Story) -> Verdicts:
         for other in key_sharers(story, subject):
             if (subject.acts[0].sent.by == "stranger") != (other.acts[0].sent.by == "stranger"):
                 yield from _beside(story, subject, other)
+
+
+def _bought_by_intruder(story: Story, call: Call) -> bool:
+    """With a token of its own it may be served, at its own cost. The owner's books tell."""
+    return any(
+        quote.sent.by == "intruder" and quote.sent.subject == call.sent.subject
+        for quote in story.of_kind("quote")
+        if quote.start <= call.start and quote.outcome == "committed"
+    )
 
 
 def _served(story: Story, call: Call) -> bool:

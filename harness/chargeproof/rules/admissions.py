@@ -6,9 +6,9 @@ from decimal import Decimal
 from ..history.story import NEVER, SUCCESS, Call, Story, Visit, per_story
 from ..model.admission import Move, explains_refusal
 from ..model.money import ZERO
-from .jobs import Job, all_jobs, approved, fundings, is_modelled, jobs_of, margin
-from .matching import may_be_admitted
-from .rule import KEPT, Breach, Verdict, Verdicts, Waiting
+from .jobs import Job, all_jobs, approved, first_jobs, fundings, is_modelled, jobs_of, margin
+from .matching import key_sharers, may_be_admitted
+from .rule import KEPT, Breach, Verdict, Verdicts, Waiting, after_patience
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,24 @@ class Decision:
 
 def decided(story: Story, rule_id: str) -> Verdicts:
     return (each.verdict for each in _decisions(story) if each.rule == rule_id)
+
+
+def first_job_gets_in(story: Story) -> Verdicts:
+    """What the search for room leaves out: errors, and refusals by a source besides the wallet."""
+    calm = not story.fired and len(story.accounts) == 1 and story.terms.can("keyed")
+    for job in first_jobs(story) if calm else ():
+        acts, spare = job.subject.acts, story.accounts[job.account].doubt
+        if job.subject.visits or key_sharers(story, job.subject) or not all(map(_shut_out, acts)):
+            continue
+        if job.payer(spare + margin(story, job.account)):
+            breach = Breach("valid work that fits is turned down", acts[-1].last, "", acts[-1])
+            yield after_patience(story, breach, acts[0].sent)
+
+
+def _shut_out(call: Call) -> bool:
+    error = call.outcome == "unknown" and not (call.reading.mapped or call.reading.unreadable)
+    refused = call.outcome == "refused" and call.sent.funding != "wallet"
+    return call.heeded and not call.sent.change and (error or refused)
 
 
 @per_story

@@ -116,6 +116,13 @@ def _compare(story: Story, call: Call, start: int) -> Discrepancy | None:
         if high < least - slack or (least and not high):
             message = f"the books hold or charge {show(high)}, and at least {show(least)} is due"
             return _blamed(story, call, why_under(story, call, start, least - high), message)
+    # The sum is right also if a job that cost its whole hold is never settled.
+    if story.terms.reserves and spent is not None and reading.held is not None:
+        held = reading.held - _base(opening.baseline).get("held", ZERO)
+        unsettled = sum((j.most(start, call.end) for j in jobs if j.must_settle >= start), ZERO)
+        if held > unsettled + slack:
+            message = f"the books hold {show(held)}, and at most {show(unsettled)} is unsettled"
+            return _blamed(story, call, "leaked-hold", message)
     return None
 
 

@@ -57,6 +57,12 @@ class Job:
             return "wallet"
         return next((c.reading.funding for c in self.subject.views if c.reading.funding), None)
 
+    def payer(self, spare: Decimal = ZERO) -> str | None:
+        """The source that must pay for an account's first job, if any has enough."""
+        funds, named = pots(self.story, self.account), self.subject.acts[0].sent.funding
+        order = [named] if named in funds else list(funds)
+        return next((n for n in order if funds[n] - spare >= max(self.hold, ANY_AMOUNT)), None)
+
     @cached_property
     def billed(self) -> Decimal:
         return _cost(self.subject.visits)
@@ -186,6 +192,17 @@ def is_modelled(story: Story) -> bool:
 
 def jobs_of(story: Story, account: str) -> list[Job]:
     return [job for job in all_jobs(story) if job.account == account]
+
+
+def pots(story: Story, account: str) -> dict[str, Decimal]:
+    """What each source held at the start, in the order in which they are drawn on."""
+    opening = story.accounts[account]
+    return {"owner": opening.owner, "starter": opening.starter, "wallet": opening.amount}
+
+
+def first_jobs(story: Story) -> list[Job]:
+    """Each account's first. After it, what is left in each source is the gateway's to say."""
+    return [job for account in story.accounts for job in jobs_of(story, account)[:1]]
 
 
 def fundings(story: Story, account: str) -> list[Call]:

@@ -6,8 +6,9 @@ from typing import Final
 
 from ..history.story import Call, Story
 from ..model import faults
+from ..model.money import ZERO
 from . import access, effects, retries
-from .admissions import decided
+from .admissions import decided, first_job_gets_in
 from .books import Statement, by_the_books, judged, ledger_statements
 from .jobs import Job, all_jobs, jobs_of
 from .matching import may_be_admitted
@@ -209,6 +210,9 @@ def _figures(job: Job, call: Call) -> Iterator[tuple[str, Decimal | None, Decima
     reading, own_funds = call.reading, job.source == "wallet"
     if call.outcome != "refused":
         yield "ceiling", reading.ceiling, job.ceilings[0], job.ceilings[-1]
+    if job.source in ("starter", "owner"):
+        yield "wallet hold", reading.hold, ZERO, ZERO
+        yield "wallet charge", reading.charge, ZERO, ZERO
     if call.outcome == "accepted" and own_funds:
         yield "hold", reading.hold, job.least_hold, job.hold
     if call.outcome == "committed" and job.subject.visits and job.may_settle < call.end:
@@ -220,7 +224,7 @@ def _figures(job: Job, call: Call) -> Iterator[tuple[str, Decimal | None, Decima
 wrong_amount = effects.wrong_amount.using(
     _stated_amounts, by_the_books("wrong-amount", _settled)
 ).needing("witness", "balance|cost")
-false_refusal = retries.false_refusal.using(lambda story: decided(story, "false-refusal")).needing(
-    "witness"
-)
+false_refusal = retries.false_refusal.using(
+    lambda story: decided(story, "false-refusal"), first_job_gets_in
+).needing("witness")
 invalid_accepted = access.invalid_accepted.also(by_the_books("invalid-accepted", lambda *_: False))

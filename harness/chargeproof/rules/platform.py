@@ -4,7 +4,7 @@ from decimal import Decimal
 
 from ..history.story import NEVER, SUCCESS, Call, Story, Subject, per_story
 from ..model.money import ZERO
-from . import deferred, effects, ledger
+from . import access, deferred, effects, ledger
 from .blame import is_multiple
 from .books import Discrepancy, Statement, judged, read_books
 from .quotes import quotes
@@ -103,6 +103,8 @@ def _compare(story: Story, call: Call, start: int) -> Discrepancy | None:
     if least <= spent <= most:
         return None
     message = f"the buyer is charged {show(spent)}, not {show(most if spent > most else least)}"
+    if spent > most and any(q.sent.by == "intruder" for q in story.of_kind("quote")):
+        return Discrepancy("cross-caller", f"after another tenant's purchase, {message}")
     polled = any(poll.start < call.end for poll in story.of_kind("poll"))
     if spent > most and polled and story.terms.can("other-success"):
         return Discrepancy("paid-poll", message)
@@ -146,6 +148,9 @@ def _priced_by_the_plan(story: Story) -> Verdicts:
             yield KEPT
 
 
+cross_caller = access.cross_caller.also(
+    lambda story: judged(_statements(story), "cross-caller", lambda _: False)
+)
 invented_success = effects.invented_success.also(_invented_deferral)
 double_charge = ledger.double_charge.using(_by_the_charges("double-charge", times=2))
 unbilled_effect = ledger.unbilled_effect.using(_by_the_charges("unbilled-effect"))

@@ -1,8 +1,8 @@
 """The rules of a wallet's turns: the account lock, the global slots and the funding sources."""
 
-from ..history.events import Event, Funded
+from ..history.events import Event
 from ..history.story import SUCCESS, Story
-from .jobs import ANY_AMOUNT, Job, all_jobs, jobs_of
+from .jobs import Job, all_jobs, first_jobs, jobs_of, pots
 from .rule import KEPT, Breach, Verdicts, after_patience, rule
 
 
@@ -63,19 +63,15 @@ def _live(story: Story, besides: Job, at: Event) -> int:
     echoes="wrong-amount unbilled-effect overspend leaked-hold double-charge",
 )
 def wrong_funding(story: Story) -> Verdicts:
-    for job in all_jobs(story):
-        # After a first turn, what is left in each source is the gateway's to say.
-        if job.account in story.accounts and jobs_of(story, job.account)[0] is job:
-            yield from _funded_rightly(story, job, story.accounts[job.account])
+    for job in first_jobs(story):
+        yield from _funded_rightly(story, job)
 
 
-def _funded_rightly(story: Story, job: Job, opening: Funded) -> Verdicts:
-    first = job.subject.acts[0]
-    pots = {"owner": opening.owner, "starter": opening.starter, "wallet": opening.amount}
-    order = [first.sent.funding] if first.sent.funding in pots else list(pots)
-    due = next((name for name in order if pots[name] >= max(job.hold, ANY_AMOUNT)), None)
+def _funded_rightly(story: Story, job: Job) -> Verdicts:
+    first, funds, due = job.subject.acts[0], pots(story, job.account), job.payer()
+    named = first.sent.funding if first.sent.funding in funds else "owner"
     paid = next((c for c in job.subject.views if c.reading.funding), None)
-    if paid and paid.reading.funding != (due or order[0]) and first.outcome in SUCCESS:
+    if paid and paid.reading.funding != (due or named) and first.outcome in SUCCESS:
         message = f"paid by {paid.reading.funding}, " + (f"not by {due}" if due else "unasked")
         yield Breach(message, paid.last, "the wrong source", paid)
     elif paid and first.sent.funding != "wallet":
@@ -86,6 +82,6 @@ def _funded_rightly(story: Story, job: Job, opening: Funded) -> Verdicts:
     read = reads[-1]
     for name, left in (("owner", read.reading.owner), ("starter", read.reading.starter)):
         least, most = (job.billed, job.hold) if name == due else (0, 0)
-        if left is not None and not least <= pots[name] - left <= most:
-            message = f"the {name} funds moved by {story.terms.money.show(pots[name] - left)}"
+        if left is not None and not least <= funds[name] - left <= most:
+            message = f"the {name} funds moved by {story.terms.money.show(funds[name] - left)}"
             yield after_patience(story, Breach(message, read.last, "", read), reads[0].sent)

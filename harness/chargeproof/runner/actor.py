@@ -65,6 +65,8 @@ class Actor:
             # A ledger's jobs are told apart by their markers, so there the bytes must differ.
             ref = new_marker() if self.session.contract.ledger else own.ref
             return self._variation(own, "stranger", account=account, ref=ref)
+        if step.by == "intruder" and (step.do == "quote" or f"{name}@intruder" in self.threads):
+            return self._variation(own, "intruder", ref=new_marker())  # a purchase of its own
         if step.change == "operation":
             acts = self.session.means.acts
             other = acts[(acts.index(intent.operation) + 1) % len(acts)]

@@ -86,7 +86,7 @@ class Calling:
         self.names_read |= {(attempt.operation, name) for name in found.raw}
         if (
             hidden
-            or not call.ordinary
+            or not (call.ordinary or (call.sent.by, call.sent.kind) == ("intruder", "quote"))
             or (response.status >= 300 and reading.outcome != "committed")
         ):
             return Result(call, {})
