@@ -31,7 +31,7 @@ from .mutants import Mutant, changes, deletions, nodes
 
 FIXTURES: Final = Path(catalog.__file__).parent
 USUAL_PATH: Final = os.environ.get("PYTHONPATH")
-SECONDS_FOR_A_MUTANT: Final = 90
+SECONDS_FOR_A_MUTANT: Final = 240
 OUTCOMES: Final = ("failed", "refused", "warned", "passed")
 # Files, classes and functions that each contract's default correct style never runs.
 NOT_RUN: Final = {
