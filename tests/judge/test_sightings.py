@@ -1,19 +1,25 @@
 """What the casebook records of a breach, and which breaches it wants tried again."""
 
+from datetime import date
+
 import pytest
 
 from chargeproof.contracts import CONTRACTS
 from chargeproof.history.events import Ended
 from chargeproof.judge.casebook import Casebook
-from support.stories import Writer, act, books, funded, provider, terms_of, wait
+from chargeproof.model.terms import Waiver
+from support.stories import Writer, act, books, fired, funded, lost, provider, terms_of, wait
 
 DONE = act("committed", provider())
 REFUSED = (act("refused"), wait(), act("refused"))
+AFTER_LOSS = (act("unknown", lost()), DONE)
+AFTER_CRASH_TOO = (fired("crash"), *AFTER_LOSS)
 
 
 class Run:
-    def __init__(self, contract="idempotent"):
-        self.book, self.plans = Casebook(terms_of(contract), CONTRACTS[contract].rules), 0
+    def __init__(self, contract="idempotent", **terms):
+        self.book = Casebook(terms_of(contract, **terms), CONTRACTS[contract].rules)
+        self.plans = 0
 
     def play(self, *steps, **began):
         self.plans += 1
@@ -24,7 +30,15 @@ class Run:
         return self
 
     def unexamined(self):
-        return [case.first.plan for case in self.book.unexamined()]
+        return plans_of(self.book.unexamined())
+
+
+def plans_of(cases):
+    return [case.first.plan for case in cases]
+
+
+def waiving(faults):
+    return Run(waivers=(Waiver("double-effect", "known", date.max, faults=faults),))
 
 
 def test_a_sighting_names_its_intent_and_how_long_its_plan_took():
@@ -54,7 +68,7 @@ def test_only_the_three_smallest_of_alike_breaches_are_kept_for_trying():
         run.play(*REFUSED, steps=steps)
     for origin in (1, 2, 3, 4):
         run.play(DONE, purpose="confirm", origin=origin, seeking="false-refusal act")
-    assert [case.first.plan for case in run.book.dismissed()] == [1, 3, 4]
+    assert plans_of(run.book.dismissed()) == [1, 3, 4]
 
 
 def test_a_finding_that_was_tried_is_not_opened_again_for_a_smaller_sighting():
@@ -68,3 +82,40 @@ def test_a_finding_explains_no_breach_of_another_operation():
     changed = (act("committed", provider(), **refund), act("committed", amount=15, **refund))
     findings = Run().play(DONE, DONE).play(*changed).book.findings()
     assert [case.first.case for case in findings] == ["double-effect act", "changed-content refund"]
+
+
+def test_a_rule_is_breached_even_before_the_breach_is_confirmed():
+    book = Run().play(*REFUSED).book
+    assert book.breached("false-refusal") and not book.breached("double-effect")
+
+
+def test_a_breach_that_adds_a_fault_to_a_waived_one_is_a_suspect_and_no_finding_yet():
+    run = waiving(("provider-reply-lost",)).play(*AFTER_LOSS).play(*AFTER_CRASH_TOO)
+    assert plans_of(run.book.findings()) == [1]
+    assert plans_of(run.book.suspects()) == run.unexamined() == [1, 2]
+
+
+@pytest.mark.parametrize("simplest", [(DONE, DONE), AFTER_LOSS], ids=["no fault", "a fault"])
+def test_breaches_that_are_all_waived_are_one_suspect(simplest):
+    run = waiving(None).play(*simplest).play(*AFTER_CRASH_TOO)
+    assert plans_of(run.book.suspects()) == [1]
+
+
+@pytest.mark.parametrize(
+    ("replayed", "smaller", "findings"),
+    [
+        (True, AFTER_LOSS[:1], [1, 2]),
+        (False, AFTER_LOSS[:1], [1]),
+        (True, AFTER_CRASH_TOO[:2], [1]),
+    ],
+    ids=["both", "it was never replayed", "the smaller plan had the same faults"],
+)
+def test_a_suspect_is_a_finding_if_it_recurs_and_needs_its_further_fault(
+    replayed, smaller, findings
+):
+    trial = {"purpose": "shrink", "origin": 2, "seeking": "double-effect act"}
+    run = waiving(("provider-reply-lost",)).play(*AFTER_LOSS).play(*AFTER_CRASH_TOO, steps=3)
+    run.play(*smaller, steps=2, **trial)
+    if replayed:
+        run.play(*AFTER_CRASH_TOO, steps=3, **trial)
+    assert plans_of(run.book.findings()) == findings

@@ -172,6 +172,17 @@ CASES = (
             act("committed", of="a@refund", key="a", ref="a", change="operation"),
         ),
         waiting("no probe has run yet", act("committed"), truth="probe", settle_within=0.5),
+        broken(
+            "a stranger's own content was not committed",
+            DONE,
+            act(
+                "committed",
+                provider(of="s", answer="error", commits=False),
+                of="s",
+                by="stranger",
+                key="a",
+            ),
+        ),
     )
     + cases(
         "idempotent",

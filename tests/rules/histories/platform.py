@@ -20,6 +20,7 @@ CASES = (
         broken("it acts before the payment", QUOTE, DONE),
         kept("it waits for the payment", QUOTE, act("refused", change="unpaid"), PAY, DONE),
         untried("the buyer paid first", *PAID, DONE),
+        untried("the unpaid act gets no reply", QUOTE, act(None, change="unpaid")),
     )
     + cases(
         "platform",

@@ -47,6 +47,15 @@ CASES = (
             turn("committed", provider(cost=1), run(of="b")),
         ),
         untried("the other is on another account", funded(), funded(account="B"), run(ELSEWHERE)),
+        kept(
+            "the second is refused while the first is unresolved",
+            funded(),
+            turn("unknown", lost(cost=1)),
+            turn("refused", of="b"),
+        ),
+        untried(
+            "the second gets no reply", funded(), turn("unknown", lost(cost=1)), turn(None, of="b")
+        ),
     )
     + cases(
         "wallet",
@@ -66,6 +75,12 @@ CASES = (
             **ONE_SLOT,
         ),
         untried("there is no limit", run(ELSEWHERE), slots=None),
+        untried(
+            "two tenants send identical bytes, and only one turn runs",
+            run(),
+            turn("held", of="s", by="stranger", ref="a", account="B"),
+            **ONE_SLOT,
+        ),
     )
     + cases(
         "wallet",
