@@ -108,15 +108,13 @@ def outcome_of(report: Report) -> tuple[str, str]:
 @click.option("--most", default=100, type=click.IntRange(1), help="Shared evenly by the contracts.")
 @click.option("--seed", default=1, help="For the draw of mutants, and for each run.")
 @click.option("--match", multiple=True, help="Only mutants whose line of output has this text.")
-@click.option("--fuzz", is_flag=True, help="Run the fuzz phase too.")
 @click.option("--jobs", default=os.cpu_count() or 1, type=click.IntRange(1))
 def main(
-    contracts: tuple[str, ...], most: int, seed: int, match: tuple[str, ...], fuzz: bool, jobs: int
+    contracts: tuple[str, ...], most: int, seed: int, match: tuple[str, ...], jobs: int
 ) -> None:
     """Mutate the correct server of each of CONTRACTS (default: all), and count what is caught."""
     contracts = tuple(dict.fromkeys(contracts or catalog.PACKAGES))
-    phases = ("sweep", "explore", "fuzz") if fuzz else ("sweep", "explore")
-    options = Options(seed=seed, phases=phases, fail_fast=True, max_time=SECONDS_FOR_A_MUTANT)
+    options = Options(seed=seed, fail_fast=True, max_time=SECONDS_FOR_A_MUTANT)
     with TemporaryDirectory(prefix="chargeproof-mutants-") as name:
         source = shutil.copytree(FIXTURES, Path(name) / FIXTURES.name)
         compileall.compile_dir(source, quiet=1)

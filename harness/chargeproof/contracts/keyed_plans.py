@@ -105,6 +105,7 @@ def _disruptions(means: Means) -> Iterator[Plan]:
         yield plan(ACT, Step(do=fault), ACT)
         for park in PARKS:
             yield plan(Step(fault=fault, park=park), ACT)
+    yield plan(Step(fault="crash", variant=faults.CALL_LOST, park="before-commit"), ACT)
     for variant in faults.VARIANTS["wait"]:
         for first in (ACT, LOST):
             yield plan(first, Step(do="wait", variant=variant), ACT)

@@ -4,6 +4,8 @@ from typing import Final
 
 # The fault spares the first provider call, and hits the one that the provider then asks for.
 FURTHER_CALL: Final = "further-call"
+# The provider call that is parked before its commit dies with the process.
+CALL_LOST: Final = "call-lost"
 
 VARIANTS: Final[dict[str, tuple[str, ...]]] = {
     "request-lost": ("closed", "timeout", "reset"),
@@ -27,7 +29,7 @@ VARIANTS: Final[dict[str, tuple[str, ...]]] = {
     "provider-late": ("at-once", "after-next-step"),
     "provider-lookup": ("fails", "empty", "ambiguous", "mismatched"),
     "callback": ("twice", "early", "late", "out-of-order"),
-    "crash": ("killed",),
+    "crash": ("killed", CALL_LOST),
     "stop": ("terminated",),
     "link-down": ("reset", "timeout"),
     "link-reply-lost": ("closed", "timeout"),

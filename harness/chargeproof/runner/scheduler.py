@@ -12,6 +12,7 @@ from ..history.events import Began, Ended, Purpose
 from ..history.log import PlanLog
 from ..history.secrets import Secrets
 from ..history.story import Story
+from ..model import faults
 from ..model.plan import Plan
 from ..rules.rule import Rule
 from .actor import Actor
@@ -232,7 +233,11 @@ class Scheduler:
 
 def _shared_faults(order: Order) -> tuple[object, ...]:
     steps = (step for step in order.plan.steps if step.shared_fault)
-    return tuple((step.shared_fault, step.link, step.chosen_variant) for step in steps)
+    return tuple(
+        # One restart serves every variant, since they differ only at the witness.
+        (step.shared_fault, step.link, step.shared_fault in faults.PROCESS or step.chosen_variant)
+        for step in steps
+    )
 
 
 _UNSETTLED: Final = (

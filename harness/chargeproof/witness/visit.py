@@ -73,6 +73,8 @@ class Visit:
     async def _play(self) -> web.StreamResponse:
         fault, variant = self.step.fault, self.step.chosen_variant
         await self._park("before-commit")
+        if variant == faults.CALL_LOST and self._outlived_its_sender():
+            return await self._drop(None)
         if fault == "provider-late":
             await self._outwait_the_target()
         if refusal := self._refusal():
@@ -247,6 +249,10 @@ class Visit:
             await provider.announce(effect)
         if variant == "out-of-order":
             await provider.announce(effect, provisional=True)
+
+    def _outlived_its_sender(self) -> bool:
+        fired = self.log.story.fired if self.log.story else ()
+        return any(e.fault == "crash" and e.seq > self.arrived.seq for e in fired)
 
     def _cut_by_another_fault(self) -> bool:
         cutting = faults.DISRUPTIVE | {"client-abort"}
