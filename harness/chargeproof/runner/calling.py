@@ -168,7 +168,8 @@ class Calling:
             setattr(reading, name, getattr(reading, name) and scrub(getattr(reading, name)))
         reading.unreadable = tuple(map(scrub, reading.unreadable))
         documents = self.session.documents
-        rerouted = call.sent.invalid and not call.sent.fuzzed
+        invalid = self.session.file.operations[call.sent.operation].invalid
+        rerouted = call.sent.invalid in invalid and invalid[call.sent.invalid].request
         checks = [None if rerouted else documents.problems(call.sent.operation, response)]
         if "output" in found.raw and reading.outcome == "committed" and call.sent.kind in JOB_KINDS:
             checks.append(documents.output_problems(found.raw["output"]))
