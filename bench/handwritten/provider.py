@@ -121,7 +121,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         fault, url = self.server.fault, urlsplit(self.path)
-        [(_, marker)] = parse_qsl(url.query)
+        marker = next((value for _, value in parse_qsl(url.query)), "")
         self.answer(fault.status, self.server.get(url.path, marker, fault))
 
     def answer(self, status: int, body: Json) -> None:

@@ -110,3 +110,11 @@ def test_generation_stops_at_its_time_limit(document):
 def test_a_faulty_request_schema_is_reported(document):
     with pytest.raises(SetupError, match="no request can be generated"):
         generated(checker(document, schema={"type": "strnig"}), {"json": BODY}, 5)
+
+
+@pytest.mark.parametrize(("kind", "first"), [("integer", True), ("number", False)])
+def test_a_fraction_is_always_tried_where_the_amount_must_be_whole(document, kind, first):
+    schema = {**ORDER, "properties": ORDER["properties"] | {"amount": {"type": kind}}}
+    template = {"headers": HEADERS, "json": BODY}
+    [(patch, _)] = generated(checker(document, schema=schema), template, 1)
+    assert (patch.set == {"/json/amount": 1200.5}) is first

@@ -18,7 +18,7 @@ from ..errors import SetupError
 from ..model.plan import Patch
 from .conformance import Checker
 from .excerpt import excerpt
-from .grafts import Binding
+from .grafts import FRACTION, Binding
 from .operations import security_schemes
 
 SECONDS: Final = 10.0
@@ -92,6 +92,7 @@ async def _generate(job: Job) -> tuple[list[bytes], str]:
 def _varied(found: list[Patch], binding: Binding, random: Random) -> list[Patch]:
     """In turn: a bad amount, key or marker; a valid request; another invalid one."""
     random.shuffle(found)
+    found.sort(key=lambda patch: not (patch.invalid or "").endswith(FRACTION))
     valid = [patch for patch in found if not patch.invalid]
     bound = [patch for patch in found if patch.invalid and binding.loses_placeholder(patch)]
     other = [patch for patch in found if patch.invalid and not binding.loses_placeholder(patch)]

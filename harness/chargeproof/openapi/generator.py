@@ -45,6 +45,8 @@ class Generator:
 
     def boundaries(self, deadline: float) -> None:
         """One past each limit, each wrong type, and each required field left out."""
+        for patch in self._binding.fractions(self._validity.new_violations):
+            self._print(patch)
         schema = self._api.schema
         cases = schema.iter_coverage_cases(
             self._api,

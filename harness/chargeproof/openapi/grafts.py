@@ -22,6 +22,7 @@ FRAMING: Final = re.compile(
 HEADER_VALUE: Final = re.compile(r"[!-~]([ -~]*[!-~])?")
 PARAMETERS: Final = (("headers",), ("query",), ("form",))
 ABSENT: Final = object()
+FRACTION: Final = " (a fraction)"
 
 
 @dataclass
@@ -62,6 +63,15 @@ class Binding:
         where, why = (at, violations[at]) if at in violations else next(iter(violations.items()))
         reason = f"{pointer_to(*where)} {why}".encode("unicode_escape").decode()
         return Patch(set=patch.set, remove=patch.remove, invalid=reason[:120])
+
+    def fractions(self, judge: Callable[[dict[str, Any]], Violations]) -> Iterator[Patch]:
+        """Half a unit on a whole amount, which a server may round. A generator seldom tries it."""
+        for at, held in self.placeholders.items():
+            whole = _at(self.sample, at)
+            if held == ["amount"] and str(whole).isdecimal():
+                more = f"{whole}.5" if isinstance(whole, str) else int(whole) + 0.5
+                if patch := self.invalid(apply(_patch({at: more}), self.sample), at, judge):
+                    yield Patch(set=patch.set, invalid=f"{patch.invalid}{FRACTION}")
 
     def _merged(self, at: Location, generated: dict[str, Any]) -> Iterator[tuple[Location, Any]]:
         old, new = _at(self.sample, at), _at(generated, at)
