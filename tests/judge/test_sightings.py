@@ -119,3 +119,17 @@ def test_a_suspect_is_a_finding_if_it_recurs_and_needs_its_further_fault(
     if replayed:
         run.play(*AFTER_CRASH_TOO, steps=3, **trial)
     assert plans_of(run.book.findings()) == findings
+
+
+@pytest.mark.parametrize(
+    ("fault", "recurrences", "tries", "steps"),
+    [("crash", 1, 2, 1), ("crash", 1, 3, 2), ("crash", 2, 4, 1), ("burst", 1, 4, 1)],
+    ids=["too few tries to tell", "it mostly passes", "it fails half the time", "a race"],
+)
+def test_the_smallest_plan_is_kept_unless_it_needs_luck(fault, recurrences, tries, steps):
+    trial = {"purpose": "replay", "origin": 1, "seeking": "double-effect act"}
+    run = Run().play(fired(fault), DONE, DONE, steps=2)
+    for number in range(tries):
+        run.play(fired(fault), *[DONE] * (1 + (number < recurrences)), steps=1, **trial)
+    (case,) = run.book.findings()
+    assert len(case.best.spec.steps) == steps

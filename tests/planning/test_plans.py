@@ -7,7 +7,7 @@ from chargeproof.contracts import CONTRACTS
 from chargeproof.model.means import Means
 from chargeproof.model.plan import CONTROLS, Intent, Plan, Step
 from chargeproof.planning.machine import explore
-from chargeproof.planning.shrink import smaller
+from chargeproof.planning.shrink import smaller, steadier
 from support.seeded import seeded
 from support.stories import terms_of
 
@@ -92,3 +92,21 @@ def test_shrinking_ends_at_the_two_steps_that_matter(before, after):
 
 def test_the_plainest_plan_has_nothing_smaller():
     assert smaller(Plan(steps=(Step(),)), "a") == []
+
+
+PARKED = Step(park="before-commit")
+FORCED = (Step(fault="provider-late", variant="after-next-step"), Step())
+
+
+@pytest.mark.parametrize(
+    ("steps", "recurred", "steadied"),
+    [
+        ((Step(fault="provider-late"),), True, [FORCED]),
+        ((PARKED, Step()), False, [FORCED]),
+        ((PARKED, Step()), True, []),
+        ((replace(PARKED, fault="overlap", variant="late"), Step()), True, [FORCED]),
+        ((replace(PARKED, fault="crash"), Step()), False, []),
+    ],
+)
+def test_a_provider_that_was_late_by_chance_is_made_late(steps, recurred, steadied):
+    assert [plan.steps for plan in steadier(Plan(steps=steps), recurred)] == steadied

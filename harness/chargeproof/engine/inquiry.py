@@ -7,7 +7,7 @@ from typing import Final
 
 from ..judge.casebook import Case, Casebook
 from ..model.plan import Plan
-from ..planning.shrink import smaller
+from ..planning.shrink import smaller, steadier
 from ..runner.scheduler import Order, Scheduler
 
 SECONDS: Final = 30.0
@@ -27,7 +27,7 @@ class Inquiry:
         """All cases go in step, so that their crashes and waits are shared."""
         cases: list[Case] = []
         while cases := [*cases, *self._new(cases)]:
-            began, before = time.monotonic(), [(case.best, case.confirmed) for case in cases]
+            began, before = time.monotonic(), [_standing(case) for case in cases]
             in_time = self._spent < SECONDS
             orders = [order for case in cases for order in self._orders(case, in_time)]
             if not orders:
@@ -42,7 +42,7 @@ class Inquiry:
                 case
                 for case, earlier in zip(cases, before, strict=True)
                 if case.confirmed and not self._is_slow(case)
-                if (case.best, case.confirmed) != earlier or case.best.spec not in replayed
+                if _standing(case) != earlier or case.best.spec not in replayed
                 if case in suspects
             ]
 
@@ -58,7 +58,7 @@ class Inquiry:
             if not slow:
                 return
         tried = [trial.spec for trial in case.trials]
-        candidates = smaller(best.spec, best.intent) if self._shrinks and in_time else []
+        candidates = self._better(case) if self._shrinks and in_time else []
         candidates = [plan for plan in candidates if plan not in tried and not means.lacks(plan)]
         for plan in candidates:
             for _ in range(RACE_TRIES if slow and not takes_turns(plan) else _tries(plan)):
@@ -71,12 +71,23 @@ class Inquiry:
                     best.spec, "replay", first.plan, first.case, alone=loses_marker(best.spec)
                 )
 
+    def _better(self, case: Case) -> list[Plan]:
+        best, waivers = case.best, self._book.terms.waivers
+        # A steadier plan may have another fault, which must not bring the finding under a waiver.
+        if case.was_lucky(best) and all(waiver.rule != best.rule.id for waiver in waivers):
+            return list(steadier(best.spec, recurred=case.reproduced[0] > 0))
+        return smaller(best.spec, best.intent)
+
     def _is_slow(self, case: Case) -> bool:
         return case.best.seconds > SLOW_SECONDS
 
 
 def replays_of(plan: Plan, scheduler: Scheduler) -> int:
     return REPLAYS_IN_TURN if scheduler.takes_turns(plan) else REPLAYS
+
+
+def _standing(case: Case) -> object:
+    return case.best, case.confirmed, case.was_lucky(case.best)
 
 
 def _tries(plan: Plan) -> int:

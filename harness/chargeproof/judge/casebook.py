@@ -17,6 +17,7 @@ from .story import Judgement, judge
 TRIALS: Final = frozenset({"confirm", "shrink", "replay"})
 # How many look-alike breaches of a liveness rule are tried alone before load takes the blame.
 CONFIRMATIONS: Final = 3
+TRIES_TO_TELL_LUCK: Final = 3
 
 
 @dataclass(frozen=True)
@@ -64,9 +65,9 @@ class Case:
 
     @property
     def best(self) -> Sighting:
-        """The smallest. On a tie, the first failing history is kept."""
+        """The smallest that needs no luck, if any. On a tie, the first failing history is kept."""
         seen = (trial.seen for trial in self.trials if trial.seen)
-        return min((self.first, *seen), key=lambda sighting: sighting.size)
+        return min((self.first, *seen), key=lambda each: (self.was_lucky(each), each.size))
 
     @property
     def confirmed(self) -> bool:
@@ -78,14 +79,23 @@ class Case:
 
     @property
     def reproduced(self) -> tuple[int, int]:
-        replays = [trial for trial in self.trials if trial.spec == self.best.spec]
-        return sum(trial.seen is not None for trial in replays), len(replays)
+        return self._recurrences(self.best.spec)
+
+    def was_lucky(self, sighting: Sighting) -> bool:
+        """Its plan mostly passes, and is not a burst, of which that is expected."""
+        recurred, tries = self._recurrences(sighting.spec)
+        seldom = tries >= TRIES_TO_TELL_LUCK and recurred < tries / 2
+        return seldom and "burst" not in sighting.faults
 
     def needs_more_than(self, faults: frozenset[str]) -> bool:
         """It recurs every time, and did not in a smaller plan that fired those faults."""
         recurred, replays = self.reproduced
         fewer = (trial for trial in self.trials if faults <= trial.faults < self.best.faults)
         return 0 < recurred == replays and any(trial.seen is None for trial in fewer)
+
+    def _recurrences(self, spec: Plan) -> tuple[int, int]:
+        replays = [trial for trial in self.trials if trial.spec == spec]
+        return sum(trial.seen is not None for trial in replays), len(replays)
 
 
 class Casebook:

@@ -17,6 +17,19 @@ def smaller(plan: Plan, suspect: str) -> list[Plan]:
     return candidates
 
 
+def steadier(plan: Plan, recurred: bool) -> Iterator[Plan]:
+    """Plans that force a late provider, where this one may have had it by chance.
+
+    Load can stretch a park. A short one that has `recurred` is kept, as it may show a race.
+    """
+    for index, step in enumerate(plan.steps):
+        before, after = plan.steps[:index], plan.steps[index + 1 :] or (Step(intent=step.intent),)
+        stretched = step.fault == "overlap" or (step.park and not step.fault and not recurred)
+        if stretched or step.fault == "provider-late":
+            late = replace(step, fault="provider-late", variant="after-next-step", park=None)
+            yield _with(plan, (*before, late, *after))
+
+
 def _fewer_steps(plan: Plan, suspect: str) -> Iterator[Plan]:
     steps = plan.steps
     own = [step for step in steps if step.intent == suspect or step.do in CONTROLS]
