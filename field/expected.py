@@ -28,8 +28,9 @@ HANG_UP: Final = Column("hang-up", ("client-abort",))
 Verdicts = Mapping[Column, tuple[str, ...]]
 PASS: Final = ()
 DOUBLE: Final = ("double-effect",)
-# Once a crash has freed a key, another tenant can take it. Its owner then gets that result.
-OTHERS_RESULT: Final = ("unstable-replay",)
+# Once a crash has freed a key, another tenant can take it. Its owner then gets that result,
+# or is refused if the content differs.
+KEY_TAKEN: Final = ("unstable-replay", "lost-result")
 CORRECT: Final[Verdicts] = {NO_FAULT: PASS, RACES: PASS, PROVIDER: PASS, CRASH: PASS}
 
 
@@ -61,12 +62,12 @@ TARGETS: Final = {
         "express-idempotency/chargeproof.toml",
         {NO_FAULT: ("cross-caller",), RACES: PASS, PROVIDER: DOUBLE, CRASH: DOUBLE},
         # The handler answers 201 with no id when the provider's 200 has none.
-        may_break={PROVIDER_ERROR: ("schema-violation",), CRASH: OTHERS_RESULT},
+        may_break={PROVIDER_ERROR: ("schema-violation",), CRASH: KEY_TAKEN},
     ),
     "fastapi-idempotency": Target(
         "fastapi-idempotency/chargeproof.toml",
         {NO_FAULT: ("cross-caller",), RACES: PASS, PROVIDER: DOUBLE, CRASH: DOUBLE},
-        may_break={CRASH: OTHERS_RESULT},
+        may_break={CRASH: KEY_TAKEN},
     ),
     "asgi-idempotency-header-redis": Target(
         "asgi-idempotency-header-redis/chargeproof.toml",
