@@ -106,3 +106,11 @@ def test_a_turn_that_the_allowance_pays_for_shows_nothing_on_the_wallet(figure):
 def test_a_first_call_is_owed_though_the_second_is_declined(left, rules):
     steps = (funded(6), turn("failed", provider(cost=1, continues=True), declined()), wait())
     assert [rule for rule, _ in breaches("wallet", *steps, books(available=left))] == rules
+
+
+@pytest.mark.parametrize(("spent", "rule"), [(1, "unbilled-effect"), (2, "wrong-amount")])
+def test_two_whole_charges_that_are_missing_are_not_a_wrong_amount(spent, rule):
+    costs = {"a": 7, "b": 3, "c": 1}
+    jobs = [act("committed", provider(of=of, cost=cost), of=of) for of, cost in costs.items()]
+    steps = (funded(), *jobs, wait(), books(spent=spent))
+    assert [name for name, _ in breaches("budget", *steps, hold_factor=Decimal(0))] == [rule]

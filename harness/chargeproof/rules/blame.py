@@ -5,6 +5,7 @@ Only a rule that the target is judged by may be named, or the discrepancy would 
 
 from decimal import Decimal
 from fractions import Fraction
+from itertools import combinations
 from typing import Final, Literal
 
 from ..history.story import Call, Story
@@ -52,5 +53,6 @@ def why_under(story: Story, read: Call, start: int, shortfall: Decimal) -> str:
         never_held = parked and story.faults <= faults.RACES and story.terms.can("shown-holds")
         return "unreserved-dispatch" if never_held else "early-release"
     wholes = [*shown.values(), sum(shown.values()), *(job.billed for job in jobs)]
+    wholes += [sum(some) for count in (2, 3) for some in combinations(shown.values(), count)]
     missing = any(each and abs(shortfall - each) <= slack for each in wholes)
     return "unbilled-effect" if missing or unsettled else "wrong-amount"

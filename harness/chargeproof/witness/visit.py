@@ -241,6 +241,8 @@ class Visit:
         variant = self.step.chosen_variant if self.step.fault == "callback" else ""
         if not effect or self.replayed or not self._heard or variant == "early":
             return
+        if self.step.fault == "client-abort":
+            return  # it could overtake the reply, and hide what the target makes of that
         if variant:
             self.log.fired("callback", variant)
         if variant == "twice":
