@@ -10,7 +10,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from chargeproof.processes import Child, free_port
+from chargeproof.ports import free_port
+from chargeproof.processes import Child
 
 HERE = Path(__file__).parent
 CHARGEPROOF = (sys.executable, "-m", "chargeproof")

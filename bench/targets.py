@@ -10,7 +10,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import chargeproof_fixtures
-from chargeproof.processes import Child, free_port
+from chargeproof.ports import free_port
+from chargeproof.processes import Child
 from chargeproof_fixtures import catalog
 from field import cell
 from field.environments import FIELD, programs

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from chargeproof.processes import free_port
+from chargeproof.ports import free_port
 
 
 def programs() -> Path | None:

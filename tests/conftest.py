@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from chargeproof.processes import free_port
+from chargeproof.ports import free_port
 from support.bench import Bench
 from support.shop import Server, Shop
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 import httpx
 import pytest
 
-from chargeproof.processes import free_port
+from chargeproof.ports import free_port
 
 ADAPTERS = """
 import asyncio, dataclasses, sqlite3, threading

@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine
 from toxiproxy import Toxiproxy
 
-from chargeproof.processes import Child, free_port
+from chargeproof.ports import free_port
+from chargeproof.processes import Child
 
 from ..support import wait_for
 from ..targets import Target, running

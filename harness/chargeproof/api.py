@@ -21,7 +21,7 @@ from .model.plan import Intent as Intent
 from .model.plan import Plan as Plan
 from .model.plan import Step as Step
 from .planning import scenarios
-from .processes import free_port
+from .ports import free_port
 from .report.model import Finding as Finding
 from .report.model import Report as Report
 from .rules.rule import KEPT as KEPT

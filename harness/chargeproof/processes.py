@@ -5,7 +5,6 @@ import atexit
 import os
 import shlex
 import signal
-import socket
 import subprocess
 from asyncio.subprocess import Process
 from collections.abc import Mapping, Sequence
@@ -19,12 +18,6 @@ from .errors import SetupError
 
 COMMAND_SECONDS: Final = 120
 SHOWN_BYTES: Final = 2000
-
-
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
 
 
 class Child:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from chargeproof.processes import free_port
+from chargeproof.ports import free_port
 
 
 def refused(ran, *phrases):

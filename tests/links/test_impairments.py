@@ -8,7 +8,7 @@ import pytest
 
 from chargeproof.links import builtin, toxiproxy
 from chargeproof.links.protocol import Address
-from chargeproof.processes import free_port
+from chargeproof.ports import free_port
 
 
 async def open_link(wire, kind):

@@ -16,7 +16,7 @@ from chargeproof.hosts import Hosts
 from chargeproof.links import toxiproxy, toxiproxy_api
 from chargeproof.links.protocol import Address
 from chargeproof.links.toxiproxy import Toxiproxy
-from chargeproof.processes import free_port
+from chargeproof.ports import free_port
 from support.toxiproxy import require_toxiproxy
 
 

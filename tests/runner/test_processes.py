@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from chargeproof.engine import launch
-from chargeproof.processes import free_port
+from chargeproof.ports import free_port
 from chargeproof.report.conclusion import conclude
 from chargeproof.runner import deployment
 from support.bench import SHOP, Ran

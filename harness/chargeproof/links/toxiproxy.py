@@ -16,7 +16,8 @@ from urllib.parse import urlsplit
 
 from ..errors import RunStopped, SetupError
 from ..hosts import Hosts, is_loopback
-from ..processes import Child, free_port
+from ..ports import free_port
+from ..processes import Child
 from .builtin import SLICE_BYTES, SLICE_SECONDS
 from .protocol import JITTER_SECONDS, LAG_SECONDS, Address, Impairment, Link
 from .toxiproxy_api import ANSWER_SECONDS, Api, Toxic, see_through

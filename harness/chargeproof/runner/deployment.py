@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any, Final
 
 from ..errors import RunStopped, SetupError
-from ..processes import Child, free_port, output_of
+from ..ports import free_port
+from ..processes import Child, output_of
 from ..targetfile.schema import Target
 from ..targetfile.template import fill_text
 from ..transport.client import Certificate, Client, address_of, parse_url, same_origin
