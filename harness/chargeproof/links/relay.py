@@ -10,6 +10,7 @@ from functools import partial
 from typing import Final, cast
 
 from ..errors import SetupError
+from .listener import Listener
 from .protocol import Address
 
 BACKLOG_BYTES: Final = 256 * 1024
@@ -175,7 +176,7 @@ class Connection:
 
 class Relay:
     address: Address
-    _server: asyncio.Server
+    _listener: Listener
 
     def __init__(self, upstream: Address) -> None:
         self.upstream = upstream
@@ -183,17 +184,13 @@ class Relay:
         self._closed = False
 
     async def listen(self, at: Address) -> None:
-        family = socket.AF_INET6 if ":" in at.host else socket.AF_INET
         try:
-            listener = socket.create_server(at, family=family)
+            self._listener = await Listener.open(at, lambda: Connection(self).client)
         except OSError as error:
             raise SetupError(
                 f"Cannot listen on {at}: {error.strerror}. Choose a free address of this machine."
             ) from None
-        self.address = Address(at.host, listener.getsockname()[1])
-        self._server = await asyncio.get_running_loop().create_server(
-            lambda: Connection(self).client, sock=listener, backlog=socket.SOMAXCONN
-        )
+        self.address = self._listener.address
 
     def accepted(self, connection: Connection) -> None:
         self.connections.add(connection)
@@ -205,7 +202,7 @@ class Relay:
 
     async def close(self) -> None:
         self._closed = True
-        self._server.close()
+        self._listener.close()
         for connection in list(self.connections):
             connection.cut()
         try:

@@ -16,6 +16,7 @@ from typing import Final, Self, cast
 from urllib.parse import urlsplit
 
 from ..errors import SetupError
+from ..links.listener import Listener
 from ..links.protocol import Address
 
 HEAD_BYTES: Final = 64 * 1024
@@ -36,7 +37,7 @@ TRUST_VARIABLES: Final = (
 
 class Interceptor:
     address: Address
-    _server: asyncio.Server
+    _listener: Listener
 
     def __init__(
         self,
@@ -75,15 +76,13 @@ class Interceptor:
                 f"Cannot write the CA to {ca_file}: {error.strerror}. Change witness.ca-file."
             ) from None
         try:
-            self._server = await asyncio.get_running_loop().create_server(
-                self._accept, listen.host, listen.port, backlog=1024
-            )
+            self._listener = await Listener.open(listen, self._accept)
         except OSError as error:
             reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
             raise SetupError(
                 f"The HTTPS proxy cannot listen on {listen}: {reason}. Choose another address."
             ) from None
-        self.address = Address(listen.host, self._server.sockets[0].getsockname()[1])
+        self.address = self._listener.address
         return self
 
     def environment(self, proxy_url: str) -> dict[str, str]:
@@ -98,9 +97,9 @@ class Interceptor:
         }
 
     async def close(self) -> None:
-        self._server.close()
+        self._listener.close()
         await asyncio.gather(*(connection.abort() for connection in self._connections))
-        await self._server.wait_closed()
+        await self._listener.wait_closed()
 
     def lists(self, host: str) -> bool:
         return any(

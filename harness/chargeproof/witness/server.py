@@ -10,6 +10,7 @@ from aiohttp import web
 from ..errors import RunStopped, SetupError
 from ..history.events import Answered
 from ..history.secrets import Secrets
+from ..links.listener import Listener
 from ..links.protocol import Address
 from ..targetfile.expression import Message
 from ..targetfile.witness import Route
@@ -44,21 +45,20 @@ class Witness:
         self._visits: dict[str, int] = {}
         self._strays = 0
         self._handlers: set[asyncio.Task[object] | None] = set()
-        self._server: asyncio.Server | None = None
+        self._listener: Listener | None = None
 
     async def listen(self, at: Address) -> Address:
         try:
-            loop = asyncio.get_running_loop()
-            self._server = await loop.create_server(self.protocol, *at, backlog=1024)
+            self._listener = await Listener.open(at, self.protocol)
         except OSError as error:
             raise SetupError(
                 f"The witness cannot listen on {at}: {error.strerror}. Change [witness] listen."
             ) from None
-        return Address(at.host, self._server.sockets[0].getsockname()[1])
+        return self._listener.address
 
     async def close(self) -> None:
-        if self._server:
-            self._server.close()
+        if self._listener:
+            self._listener.close()
         for handler in filter(None, self._handlers):
             handler.cancel()
         for connection in self.protocol.connections:
