@@ -18,7 +18,7 @@ from ..targetfile.load import Loaded
 from ..targetfile.source import Place
 from ..targetfile.template import names
 from ..targetfile.witness import PAYING
-from . import CONTRACTS, declarations
+from . import CONTRACTS, declarations, operations
 from .capabilities import capabilities, cast, of_kind, possible_faults, routes, store_protocols
 from .contract import Contract
 
@@ -44,7 +44,7 @@ def bind(loaded: Loaded, extra_rules: Iterable[Rule] = (), proxy_provider: bool 
     _require_known(loaded, ["contract"], file.contract, CONTRACTS)
     contract = CONTRACTS[file.contract]
     rules = (*contract.rules, *extra_rules)
-    _check_operations(loaded, contract)
+    operations.settle(loaded, contract)
     _check_target(loaded)
     _check_gates(loaded, rules)
     environment = placeholders.check(loaded)
@@ -65,6 +65,7 @@ def bind(loaded: Loaded, extra_rules: Iterable[Rule] = (), proxy_provider: bool 
     profile = Profile(
         terms=replace(terms, faults=possible_faults(terms)),
         acts=tuple(of_kind(file, MAIN)),
+        renamed={name: kind for name, kind in contract.names.items() if name in file.operations},
         currencies=tuple(file.money.other_currencies) if terms.allows("change", "currency") else (),
         links=links,
         stores=stores,
@@ -110,6 +111,7 @@ def _terms(loaded: Loaded, contract: Contract, declared: declarations.Declaratio
         for name in request.read
     }
     dedupe = {route.deduplicates for route in routes(file, *PAYING)}
+    named = file.witness.routes if file.witness else {}
     timeout = target.provider_timeout or USUAL_TIMEOUT
     settings: dict[str, Any] = {
         "job_within": usual_job_within(timeout, target.settle_within),
@@ -117,6 +119,9 @@ def _terms(loaded: Loaded, contract: Contract, declared: declarations.Declaratio
         **contract.terms,
         **file.terms.model_dump(exclude_none=True, exclude=NOT_TERMS),
     }
+    settings["authorizing"] = tuple(
+        n for n in settings.get("authorizing", ()) if n in file.operations
+    )
     if file.terms.other_content:
         settings["replays_other_content"] = file.terms.other_content == "replays"
     settings["must_look_up"] = settings.get("must_look_up", False) and bool(routes(file, "lookup"))
@@ -132,6 +137,7 @@ def _terms(loaded: Loaded, contract: Contract, declared: declarations.Declaratio
         lease=target.lease,
         watch=target.watch,
         deduplicates=None if None in dedupe or not dedupe else all(dedupe),
+        unsure_routes=tuple(name for name, route in named.items() if route.deduplicates is None),
         tolerance=max(money.tolerance for money in moneys),
         prices=declared.prices,
         plan_currency=declared.currency,
@@ -161,29 +167,6 @@ def _truth(loaded: Loaded) -> Truth:
 def _require_known(loaded: Loaded, place: Place, name: str, known: Iterable[str]) -> None:
     if name not in (known := list(known)):
         raise loaded.source.error(place, f"`{name}` is not known. {suggestion(name, known)}")
-
-
-def _check_operations(loaded: Loaded, contract: Contract) -> None:
-    file, kinds = loaded.file, (*contract.required, *contract.optional)
-    for name, operation in file.operations.items():
-        place = ["operations", name]
-        if operation.kind not in kinds:
-            raise loaded.source.error(
-                place,
-                f"`{contract.name}` has no operation `{operation.kind}`."
-                f' {suggestion(operation.kind, kinds)} A further effectful one takes kind = "act".',
-            )
-        if operation.states and "state" not in operation.read:
-            message = 'it lists `states`, so it needs read = { state = "$response.body#/status" }.'
-            raise loaded.source.error(place, message)
-    for table, requests in (("operations", file.operations), ("setup", file.setup)):
-        for name, request in requests.items():
-            if request.role and f"role.{request.role}" not in cast(file):
-                message = f'no caller has that role. Add [[callers]] with role = "{request.role}".'
-                raise loaded.source.error([table, name, "role"], message)
-    for kind in contract.required:
-        if kind not in file.operations:
-            raise loaded.source.error(["operations"], f"[operations.{kind}] is missing. Add it.")
 
 
 def _check_target(loaded: Loaded) -> None:

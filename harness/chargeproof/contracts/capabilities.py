@@ -8,9 +8,9 @@ from ..history.secrets import SENSITIVE_NAME
 from ..links.stores.command import StoreProtocol
 from ..model import faults
 from ..model.capabilities import Capability
-from ..model.operations import MAIN
+from ..model.operations import CHANGES, KINDS, MAIN
 from ..model.terms import Terms
-from ..targetfile.requests import Operation
+from ..targetfile.requests import Operation, Setup
 from ..targetfile.schema import Caller, TargetFile
 from ..targetfile.template import names, strings
 from ..targetfile.witness import CHANGING, PAYING, Callback, Route, Witness
@@ -18,6 +18,7 @@ from .contract import Contract
 
 # A window this short is waited out for real.
 SHORT_WINDOW: Final = 10
+ORDER_NAME: Final = re.compile("order|invoice|cart|basket|checkout|bill|booking")
 STORE_URL: Final = re.compile(
     r"\b((?:redis|valkey|postgres)[\w+]*)://(?:[^/@\s]*@)?\{ *links\.([\w-]+) *\}", re.IGNORECASE
 )
@@ -25,7 +26,9 @@ STORE_URL: Final = re.compile(
 
 def of_kind(file: TargetFile, kind: str) -> dict[str, Operation]:
     found = {name: each for name, each in file.operations.items() if each.kind == kind}
-    return dict(sorted(found.items(), key=lambda item: item[0] != kind))
+    return dict(
+        sorted(found.items(), key=lambda item: item[0] not in (kind, *KINDS[kind].other_names[:1]))
+    )
 
 
 def routes(file: TargetFile, *kinds: str) -> list[Route]:
@@ -43,7 +46,7 @@ def cast(file: TargetFile) -> dict[str, Caller]:
 
 
 def capabilities(file: TargetFile, contract: Contract, terms: Terms) -> frozenset[str]:
-    act = file.operations[MAIN]
+    act = next(iter(of_kind(file, MAIN).values()))
     sent = set(names(act.templates()))
     kinds = {operation.kind for operation in file.operations.values()}
     reads = {(op.kind, name) for op in file.operations.values() for name in _reads(op)}
@@ -59,7 +62,11 @@ def capabilities(file: TargetFile, contract: Contract, terms: Terms) -> frozense
     saved = set(names([each.templates() for each in per_intent]))
     has_key = bool(sent & {"key", "intent", "token"}) or ("quote" in kinds and "id" in sent)
     # Under a ledger, a request with no key is new work each time, whatever it names.
-    orders = "ledger" not in contract.capabilities and any(sent & s.read.keys() for s in per_intent)
+    orders = "ledger" not in contract.capabilities and any(
+        sent & each.read.keys() and (contract.needs_key or _is_order(name, each, act, saved))
+        for name, each in file.setup.items()
+        if each.per == "intent"
+    )
     keyed = has_key or orders
     counter = file.probe if terms.truth == "probe" and file.probe and file.probe.counter else None
     own_names = {"ref"}.union(*(each.read for each in per_intent))
@@ -88,6 +95,8 @@ def capabilities(file: TargetFile, contract: Contract, terms: Terms) -> frozense
         "funding": "funding" in sent and (MAIN, "funding") in reads and _funds_sources(file),
         "cumulative": file.terms.cumulative and _can_fund_again(file),
         "optional-effect": file.terms.effect_optional,
+        "shown-authorization": terms.authorizing
+        and any(op.statuses or "authorized" in _reads(op) for op in file.operations.values()),
         "quoted-token": "token" in told and routes(file, "quote"),
         "invalid": any(operation.invalid for operation in file.operations.values()),
         "openapi": file.openapi is not None,
@@ -105,16 +114,31 @@ def capabilities(file: TargetFile, contract: Contract, terms: Terms) -> frozense
         "change.currency": keyed and "currency" in sent and file.money.other_currencies,
         "change.key": "key" in sent and (sent & {"token", "intent"} or "quote" in kinds),
         "change.token": {"key", "token"} <= sent and "quotes-apart" not in contract.capabilities,
-        "change.operation": has_key and len(of_kind(file, MAIN)) > 1,
+        "change.operation": has_key
+        and len(of_kind(file, MAIN)) > 1
+        and "keys-apart" not in contract.capabilities,
         "change.alias": "alias" in kinds,
         "change.unpaid": "pay" in kinds,
         "billing.greedy": effects and "amount" in told,
         "billing.provisional": "final" in _shown_anywhere(file),
         "billing.continued": "continues" in replied and "amount" in told,
+        **{
+            f"{family}.{operation.kind}": name in operation.placeholders
+            for operation in file.operations.values()
+            for family, name in (("part", "amount"), ("keyed", "key"))
+            if operation.kind in CHANGES
+        },
         **{f"quote.{name}": True for kind, name in reads if kind == "quote"},
     }
     held = {name for name, value in (*holds.items(), *in_families.items()) if value}
     return frozenset({*held, *kinds, *contract.capabilities, *_parts(file, contract, keyed)})
+
+
+def _is_order(name: str, setup: Setup, act: Operation, saved: set[str]) -> bool:
+    """Where no key is needed, a set-up may also make what can pay twice, such as a card."""
+    is_priced = "amount" in saved or "amount" not in act.placeholders
+    is_named = any(ORDER_NAME.search(each) for each in (name, *setup.read))
+    return is_priced or is_named
 
 
 def _of_target(file: TargetFile, terms: Terms, kinds: set[str]) -> dict[Capability, object]:

@@ -33,6 +33,8 @@ class AuditStep(Enum):
     """What may be done at the end of a plan, once its faults have healed."""
 
     RETRY = auto()  # send each intent again
+    RETRY_CHANGES = auto()
+    READ_STATEMENTS = auto()
     DELIVER = auto()  # make bills final, and send the webhooks that were withheld
     RECOVER = auto()  # ask the target to look up what is open
     READ_BOOKS = auto()
@@ -56,10 +58,19 @@ class Contract:
     boundaries: Plans = lambda _: ()  # the edges of its terms, and its rules of access
     # Plans that show what earlier ones have leaked. They run alone, before restarts and at the end.
     stocktaking: Plans = lambda _: ()
+    # The opening check's first plan, and those that try the other operations.
+    opening: Callable[[Profile], Plan] = lambda _: Plan(steps=(Step(),))
+    checks: Plans = lambda _: ()
+    names: Mapping[str, str] = field(default_factory=dict)  # its own, for some kinds of operation
     needs_key: bool = True
     lookups_lie: bool = False
     terms: Mapping[str, Any] = field(default_factory=dict)  # defaults of its own
     capabilities: frozenset[Capability] = frozenset()  # what it allows on any target
+
+    def words(self, *kinds: str) -> list[str]:
+        """What target files call these kinds of operation."""
+        own = {kind: [n for n, each in self.names.items() if each == kind] for kind in kinds}
+        return [word for kind in kinds for word in own[kind] or [kind]]
 
 
 def plan(*steps: Step, **intents: Intent) -> Plan:

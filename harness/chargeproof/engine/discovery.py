@@ -10,7 +10,7 @@ from ..environment.session import Session
 from ..history.events import Learnt
 from ..history.story import Story
 from ..model.money import Format, Money, NotMoney
-from ..model.operations import MAIN, Role
+from ..model.operations import Role
 from ..model.plan import Intent, Plan, Step
 from ..targetfile.leaves import currencies, leaves
 from ..targetfile.requests import MoneyTable
@@ -98,6 +98,20 @@ def _doubt_amount(session: Session, name: str, pairs: dict[str, tuple[Any, Any]]
             return
 
 
+def find_parts(session: Session, story: Story) -> None:
+    """Read the field that held the amount of a partial capture or refund."""
+    for call in (each for each in story.calls if each.is_change and each.sent.amount):
+        assert call.sent.amount
+        for entry in session.record.intents[call.sent.ref].entries.values():
+            name, money = entry.route_name, session.provider.money(entry.route)
+            is_part = entry.payment.amount != call.sent.amount
+            if is_part and entry.route.kind == call.kind.moves:
+                asked = [call.sent.amount] * 2
+                found = [at for at, v in _values(entry) if _read(money, (v, v)) == asked]
+                if found and "amount" not in _route(session, name).read:
+                    _adopt(session, name, "amount", found[0])
+
+
 def find_currency(session: Session, story: Story) -> None:
     for entry in entries_of(session, story):
         request, name = entry.request, entry.route_name
@@ -115,7 +129,8 @@ def find_evidence(session: Session, story: Story) -> None:
     """It is checked wherever a reply has it, and no reply is held to having it."""
     ids = [entry.id for entry in entries_of(session, story)]
     done = [c for c in story.calls if c.outcome == "committed" and c.kind.shows_job == "yes"]
-    if "evidence" in session.file.operations[MAIN].read or len(session.profile.acts) > 1:
+    acts = session.profile.acts
+    if "evidence" in session.file.operations[acts[0]].read or len(acts) > 1:
         return
     for response in (call.reply.response for call in done[:1] if call.reply):
         body = response and bodies.from_json(response.body)
@@ -141,7 +156,7 @@ def find_promises(session: Session, story: Story) -> None:
             f" [witness.{written[0]}]. If it need not, give that route `optional = true`."
         )
     promised = tuple(name for name in made if not routes[name].optional)
-    session.learn(Learnt(promises={MAIN: promised}))
+    session.learn(Learnt(promises={session.profile.acts[0]: promised}))
 
 
 def note_timeout(session: Session, story: Story) -> None:

@@ -22,7 +22,7 @@ from ..rules.rule import Rule
 from ..runner.calls import Calls
 from ..runner.plan_run import PlanRun, Queue, shared_faults
 from ..runner.scheduler import Scheduler
-from . import discovery, gaps, preflight
+from . import change_checks, discovery, gaps, preflight
 from .fuzzing import fuzz_orders
 from .sweep import Sweep
 from .triage import Triage, loses_marker, replays_of
@@ -71,7 +71,8 @@ class Phases:
             await session.prober.baseline()
         if session.profile.stores:
             await session.stores.listen_while_idle(IDLE_SECONDS)
-        checks = [first := await self._checked(preflight.FIRST_CALL)]
+        opening = replace(session.contract.opening(session.profile), name="the opening check")
+        checks = [first := await self._checked(opening)]
         preflight.inspect(session, first)
         preflight.learn(session, first)
         if discovery.lacks_amounts(session, first.story):
@@ -80,6 +81,7 @@ class Phases:
         for find in (discovery.find_currency, discovery.find_evidence, discovery.find_promises):
             if session.terms.has("witness"):
                 find(session, first.story)
+        checks += await change_checks.run(session, self._checked)
         for plan in preflight.further_checks(session) if whole else ():
             checks.append(await self._checked(plan))
             preflight.inspect_caller(session, checks[-1])
@@ -124,7 +126,7 @@ class Phases:
 
     async def replay(self, asked: scenarios.Replay) -> None:
         await self.check()
-        plan, session = asked.plan, self.session
+        plan, session = self.session.profile.in_kinds(asked.plan), self.session
         if lacking := session.profile.lacks(plan):
             raise UsageError(f"The plan needs {lacking}, which this target file does not give.")
         self._triage = Triage(self.book, self.scheduler, shrinks=False)
@@ -163,6 +165,7 @@ class Phases:
 
     def _begin_the_sweep(self, written: Sequence[Plan], check: Calls) -> None:
         session, sweep = self.session, self.sweep
+        written = [session.profile.in_kinds(plan) for plan in written]
         for plan in written:
             fired = plan.planned_faults() <= session.terms.faults or self.options.faults is None
             if fired and (lacking := session.profile.lacks(plan)):

@@ -10,13 +10,13 @@ from ..history.events import Learnt
 from ..history.story import SUCCESS, Call, Story
 from ..judge.applicability import judgeable
 from ..judge.story import judge
+from ..model.operations import Role
 from ..model.plan import Plan, Step
 from ..runner.bindings import described
 from ..runner.calls import Calls
 from ..targetfile.template import names
 from ..targetfile.witness import PAYING
 
-FIRST_CALL: Final = Plan(steps=(Step(),), name="the opening check")
 OTHER_CALLERS: Final[tuple[Literal["stranger", "sibling"], ...]] = ("stranger", "sibling")
 # A job has these only once it has run, or only in some states.
 SOMETIMES_ABSENT: Final = frozenset({"job", "artifact", "funding", "output"})
@@ -43,7 +43,7 @@ def inspect(session: Session, calls: Calls) -> None:
 def inspect_caller(session: Session, calls: Calls) -> None:
     for call in calls.story.of_kind("quote", "pay", "act"):
         if call.reply and call.reply.status in (401, 403) and not call.sent.audit:
-            raise SetupError(_refusal(session, call))
+            raise SetupError(refusal(session, call))
 
 
 def learn(session: Session, calls: Calls) -> None:
@@ -84,7 +84,7 @@ def _problems(session: Session, calls: Calls) -> Iterator[str]:
         yield from call.reading.unreadable
     for call in story.of_kind("quote", "pay")[:2]:
         if call.outcome != "committed":
-            yield _refusal(session, call)
+            yield refusal(session, call)
     acts = story.of_kind("act")
     if not acts:
         yield from _empty_reads(session, calls)
@@ -92,7 +92,7 @@ def _problems(session: Session, calls: Calls) -> Iterator[str]:
     first = acts[0]
     status = (first.reply and first.reply.status) or 0
     if first.outcome not in SUCCESS and (status >= 300 or not status or first.reading.mapped):
-        yield _refusal(session, first)
+        yield refusal(session, first)
     owed = session.terms.has("truth") and not session.terms.has("optional-effect")
     if owed and not story.effects(first.sent.ref):
         yield _unseen(session, first)
@@ -101,13 +101,13 @@ def _problems(session: Session, calls: Calls) -> Iterator[str]:
     owes_a_name = first.outcome == "committed" and session.terms.has("quote")
     if first.outcome not in SUCCESS or (owes_a_name and not named):
         yield f"{described(first)}\nThat has no id or evidence. Set `read` in [operations.act]."
-    for call in story.of_kind("balance", "poll", "get")[-1:]:
+    for call in story.in_role(Role.BOOKS, Role.POLL)[-1:]:
         if not call.answered or (call.reply and (call.reply.status or 0) >= 300):
-            yield _refusal(session, call)
+            yield refusal(session, call)
     yield from _empty_witness_reads(session, story)
 
 
-def _refusal(session: Session, call: Call) -> str:
+def refusal(session: Session, call: Call) -> str:
     name, status = call.sent.operation, call.reply and call.reply.status
     if status in (401, 403):
         which = "first" if call.sent.by == "owner" else call.sent.by

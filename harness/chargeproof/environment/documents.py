@@ -67,9 +67,9 @@ class Documents:
             path = prefix + operation.path.partition("?")[0]
             if checker := conformance.bind(self.document, operation.method, path):
                 self.checkers[name] = checker
-        if "act" not in self.checkers:
+        if (main := self._binding.profile.acts[0]) not in self.checkers:
             raise loaded.source.error(
                 ["openapi"],
-                f"the document has no `{loaded.file.operations['act'].request}`."
+                f"the document has no `{loaded.file.operations[main].request}`."
                 " Add it there, or correct the act's `request`.",
             )

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from ..model.operations import MAIN
 from ..model.plan import Change, Funding, Plan, Point, Who
-from ..model.provider import Move
+from ..model.provider import Move, Status
 from ..model.terms import Terms
 
 FORMAT: Final = 2
@@ -80,6 +80,12 @@ class Reading(Record):
     available: Decimal | None = None
     starter: Decimal | None = None
     owner: Decimal | None = None
+
+    authorized: Decimal | None = None
+    captured: Decimal | None = None
+    refunded: Decimal | None = None
+    net: Decimal | None = None
+    statuses: tuple[Status, ...] = ()  # what the word for a payment's state may mean
 
     token: str | None = None
     price: Decimal | None = None

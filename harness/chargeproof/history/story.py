@@ -58,6 +58,10 @@ class Call:
         return self.kind.role is Role.WORK
 
     @property
+    def is_change(self) -> bool:
+        return self.kind.role is Role.CHANGE
+
+    @property
     def throttled(self) -> bool:
         return self.put_off or self.reading.throttled
 
@@ -90,6 +94,11 @@ class Call:
     def heeded(self) -> bool:
         """Whether the target looked at the request. Rate limiting says nothing about it."""
         return self.answered and not self.throttled
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether the reply may mean that its key is still claimed."""
+        return self.outcome == "in-progress" or bool(self.reply and self.reply.status == 409)
 
     @property
     def last(self) -> Event:
@@ -171,6 +180,11 @@ class IntentTrace:
             for call in self.calls
             if call.kind.shows_job == "yes" or (call.kind.shows_job != "no" and call.reading.mapped)
         ]
+
+    @property
+    def changes(self) -> list[Call]:
+        """Those that may have reached the target."""
+        return [call for call in self.calls if call.is_change and call.reached]
 
     def of_kind(self, *kinds: str) -> list[Call]:
         return [call for call in self.calls if call.sent.kind in kinds]

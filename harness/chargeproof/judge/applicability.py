@@ -35,6 +35,7 @@ TO_ADD: Final = {
     "plans": "run the sweep or explore phase",
     "quoted-token": "add a quote route to the witness, and read `token` in its effect route",
     "cancellation": "no held job was cancelled and then sent again",
+    "shown-authorization": "bind `authorize`, and read `authorized` or a `state` in `get`",
     "timeout": "give the target a `provider-timeout`",
     "pending": "give a witness route a word for pending, in `statuses`",
     "fails-later": "give a witness route words for pending and failed, in `statuses`",

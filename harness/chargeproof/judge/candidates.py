@@ -128,10 +128,12 @@ def plan_showing(story: Story, event: int) -> Plan:
 def _occurrence(story: Story, rule: Rule, breach: Breach) -> Occurrence:
     sent, spec = breach.call.sent if breach.call else None, plan_showing(story, breach.event.seq)
     intent = sent.subject.partition("@")[0] if sent else ""
-    own = sent and (KINDS[sent.kind].role is Role.WORK or breach.cause)
+    own = sent and (KINDS[sent.kind].role in (Role.WORK, Role.CHANGE) or breach.cause)
+    works = (c.sent.operation for c in story.in_role(Role.WORK) if c.sent.subject == intent)
+    operation = sent.operation if sent and own else next(works, spec.intent(intent).operation)
     return Occurrence(
         rule,
-        sent.operation if sent and own else spec.intent(intent).operation,
+        breach.operation or operation,
         breach.cause,
         story.faults,
         story.began.plan,

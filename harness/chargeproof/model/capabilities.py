@@ -13,6 +13,11 @@ Capability = Literal[
     "recover",
     "resume",
     "cancel",
+    "approve",
+    "capture",
+    "void",
+    "refund",
+    "statement",
     "receipt",
     "fund",
     "alias",
@@ -88,12 +93,15 @@ Capability = Literal[
     "lasting-keys",
     "quotes-apart",
     "optional-effect",
+    "keys-apart",
+    "refuses-repeats",
+    "shown-authorization",
     # The run's phases.
     "sweep",
     "fuzz",
     "plans",
 ]
 # Each of these is followed by a dot and a name, as in `change.amount` or `intrude.get`.
-Family = Literal["change", "billing", "role", "intrude", "quote"]
+Family = Literal["change", "billing", "role", "intrude", "quote", "part", "keyed"]
 
 NAMES: Final = frozenset(get_args(Capability))

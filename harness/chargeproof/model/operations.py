@@ -6,12 +6,15 @@ from typing import Final, Literal
 
 from msgspec import Struct
 
+from . import provider
+
 
 class Role(Enum):
     """What the runner may use an operation for."""
 
     WORK = auto()  # asks for the intent's effect
     PREPARE = auto()  # comes before the work, and issues what the work needs
+    CHANGE = auto()  # moves a payment on, once the work has made it
     POLL = auto()  # shows how far accepted work has come
     FIND = auto()  # finds a job whose id was lost
     RECOVER = auto()  # makes the target ask its provider
@@ -34,13 +37,26 @@ class OperationKind(Struct, frozen=True):
     after: tuple[str, ...] = ()  # sent first, in this order, if the target has them
     issues_token: bool = False
     fuzzed: bool = False
+    moves: provider.Kind | None = None  # what a success promises to have made at the provider
+    shows_figures: bool = False  # its reply gives one payment's books
+    other_names: tuple[str, ...] = ()  # what some contracts call it
+
+
+def _change(name: provider.Kind, takes_amount: bool = True) -> OperationKind:
+    return OperationKind(
+        name, Role.CHANGE, True, True, takes_amount=takes_amount, after=("approve",), moves=name
+    )
 
 
 KINDS: Final = {
     kind.name: kind
     for kind in (
         OperationKind(
-            "act", Role.WORK, True, True, shows_job="yes", after=("quote", "pay"), fuzzed=True
+            *("act", Role.WORK, True, True),
+            shows_job="yes",
+            after=("quote", "pay"),
+            fuzzed=True,
+            other_names=("authorize", "charge"),
         ),
         OperationKind("quote", Role.PREPARE, issues_token=True, fuzzed=True),
         OperationKind("pay", Role.PREPARE, True, after=("quote",)),
@@ -50,6 +66,13 @@ KINDS: Final = {
         OperationKind("recover", Role.RECOVER, True, shows_job="yes"),
         OperationKind("resume", Role.OTHER, True, True, shows_job="yes"),
         OperationKind("cancel", Role.OTHER, True, shows_job="if-mapped"),
+        OperationKind("approve", Role.CHANGE, True, True, takes_amount=False),
+        _change("capture"),
+        _change("void", takes_amount=False),
+        _change("refund"),
+        OperationKind(
+            "statement", Role.POLL, takes_amount=False, shows_figures=True, other_names=("get",)
+        ),
         OperationKind("receipt", Role.OTHER),
         OperationKind("fund", Role.OPEN, True, about_intent=False),
         OperationKind("alias", Role.OTHER, True, about_intent=False, takes_amount=False),
@@ -71,4 +94,10 @@ MAIN: Final = in_role(Role.WORK)[0]
 SIGNED_DOWNLOAD, UNSIGNED_DOWNLOAD = in_role(Role.DOWNLOAD)
 JOB_VIEWS: Final = frozenset(name for name, kind in KINDS.items() if kind.shows_job != "no")
 # What a step of a plan may send.
-IN_PLANS: Final = frozenset(KINDS) - {*in_role(Role.CLOCK, Role.DOWNLOAD)}
+IN_PLANS: Final = frozenset(
+    name
+    for kind in KINDS.values()
+    for name in (kind.name, *kind.other_names)
+    if kind.role not in (Role.CLOCK, Role.DOWNLOAD)
+)
+CHANGES: Final = frozenset(in_role(Role.CHANGE))

@@ -121,7 +121,9 @@ class Step(Data, frozen=True, dict=True):
     intent: str = "a"
     by: Who = "owner"
     change: Change | None = None
-    amount: Decimal | None = None  # the new total of a `fund`
+    amount: Decimal | None = None  # the new total of a `fund`, or a part of a payment
+    # Changes with the same operation, amount and number are one request, and share a key.
+    request: Annotated[int, Meta(ge=1, le=1000)] = 1
     fault: str | None = None
     variant: str | None = None
     park: Park | None = None
@@ -144,6 +146,12 @@ class Step(Data, frozen=True, dict=True):
     @cached_property
     def aims(self) -> tuple[Aim, ...]:
         return (self.own, *self.faults) if self.own != Aim() else self.faults
+
+    @property
+    def unfaulted(self) -> "Step":
+        """The same request again."""
+        kept = ("do", "intent", "by", "change", "replica", "form", "amount", "request")
+        return Step(**{name: getattr(self, name) for name in kept})
 
     @property
     def stays_parked(self) -> bool:

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from typing import Final
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from . import faults
-from .operations import KINDS, MAIN, Role, in_role
+from .operations import CHANGES, KINDS, MAIN, Role, in_role
 from .plan import CONTROLS, Aim, Intent, Plan, Step
 from .terms import Terms
 
@@ -50,7 +51,8 @@ class RouteFacts(Struct, frozen=True):
 
 class Profile(Struct, frozen=True, kw_only=True):
     terms: Terms
-    acts: tuple[str, ...] = (MAIN,)  # the effectful operations
+    acts: tuple[str, ...] = (MAIN,)  # the effectful operations, of which the first is the usual one
+    renamed: dict[str, str] = {}  # the kinds of the operations that the contract calls otherwise
     currencies: tuple[str, ...] = ()  # besides the usual one
     links: tuple[str, ...] = ()
     stores: tuple[str, ...] = ()  # the links whose commands can be read
@@ -66,6 +68,20 @@ class Profile(Struct, frozen=True, kw_only=True):
     def capacity(self) -> int:
         """How much may run at once, in the units of `width`."""
         return min(limit for limit in (self.terms.slots, self.pool, self.concurrency) if limit)
+
+    @property
+    def intents_by_operation(self) -> tuple[Intent, ...]:
+        return (Intent(), *(Intent(operation=name) for name in self.acts[1:]))
+
+    def operation_of(self, intent: Intent) -> str:
+        return self.acts[0] if intent.operation == MAIN else intent.operation
+
+    def in_kinds(self, plan: Plan) -> Plan:
+        """A written plan may call operations as its contract does."""
+        named = [step for step in plan.steps if step.do in self.renamed and step.do in self.acts]
+        intents = {s.intent: replace(plan.intent(s.intent), operation=s.do) for s in named}
+        steps = (replace(step, do=self.renamed.get(step.do, step.do)) for step in plan.steps)
+        return replace(plan, steps=tuple(steps), intents=plan.intents | intents)
 
     def width(self, plan: Plan) -> int:
         """Under a limit that all accounts share, each account of a plan may have a job live."""
@@ -110,11 +126,11 @@ class Profile(Struct, frozen=True, kw_only=True):
     def _unknown_name(self, step: Step, intent: Intent) -> str | None:
         if step.replica >= self.replicas:
             return f"replica {step.replica}"
-        if intent.operation not in self.acts:
+        if self.operation_of(intent) not in self.acts:
             return f"the operation `{intent.operation}`"
         if intent.currency and intent.currency not in self.currencies:
             return f"the currency `{intent.currency}`"
-        operation = intent.operation if step.do == MAIN else step.do
+        operation = self.operation_of(intent) if step.do == MAIN else step.do
         if step.invalid and (operation, step.invalid) not in self.invalid:
             return f"the invalid request `{step.invalid}`"
         if step.form and all(each[:2] != (operation, step.form) for each in self.forms):
@@ -137,6 +153,8 @@ def _in_words(need: str) -> str:
     family, _, name = need.partition(".")
     if family == "intrude":
         return f"a caller of another tenant, and an operation `{name}` that names what is owned"
+    if family in ("part", "keyed") and name:
+        return f"an operation `{name}` that sends {'{amount}' if family == 'part' else '{key}'}"
     if family == "role":
         return f"a `role` on the operation `{name}`"
     return NEEDS.get(need, f"[operations.{need}]")
@@ -149,8 +167,11 @@ def _needs(step: Step, intent: Intent) -> Iterator[str]:
         yield f"intrude.{step.do}"
     elif step.by != "owner":
         yield {"anonymous": "credentials", "unprivileged": f"role.{step.do}"}.get(step.by, step.by)
+    if step.do in CHANGES and (step.change or step.amount is not None):
+        yield f"part.{step.do}"
     if step.change:
-        yield f"change.{step.change}"
+        is_resent = step.do in CHANGES and step.change == "amount"
+        yield f"keyed.{step.do}" if is_resent else f"change.{step.change}"
     opens = step.do in KINDS and KINDS[step.do].role is Role.OPEN
     if opens and step.by == "owner" and not step.invalid:
         yield "cumulative"

@@ -51,6 +51,7 @@ class Terms(Struct, frozen=True, kw_only=True):
     # By operation: the routes that all commit when an intent with several effects succeeds.
     promises: dict[str, tuple[str, ...]] = {}
     deduplicates: bool | None = None  # whether the real provider does, by its own key
+    unsure_routes: tuple[str, ...] = ()  # those of which the target file does not say so
     replays_other_content: bool = False  # a retry may be answered without comparing content
     must_look_up: bool = False
 
@@ -63,6 +64,9 @@ class Terms(Struct, frozen=True, kw_only=True):
     shows_holds: Literal["all", "unknown", "none"] = "all"
     locks_account: bool = False
     slots: int | None = None
+
+    authorizing: tuple[str, ...] = ()  # the operations whose success promises only a hold
+    over_capture: Decimal = ZERO  # as a share of the authorization
 
     price: Decimal | None = None  # what a platform's plan charges for the action
     prices: dict[str, Decimal] = {}  # a publisher's pricing plan, by operation

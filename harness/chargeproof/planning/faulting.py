@@ -7,7 +7,7 @@ from typing import Final, get_args
 from msgspec.structs import replace
 
 from ..model import faults
-from ..model.operations import KINDS, MAIN, Role
+from ..model.operations import CHANGES, KINDS, MAIN, Role
 from ..model.plan import Aim, Park, Plan, Point, Step
 from ..model.profile import Profile
 from .trace import Found
@@ -81,7 +81,7 @@ def plans_at(profile: Profile, plan: Plan, found: Found, depth: int) -> Iterator
             continue
         waits_for_a_step = aim.variant in ("after-next-step", "again")
         if not found.watched:
-            yield aimed(plan, found, aim, *([_plain(found)] if waits_for_a_step else []))
+            yield aimed(plan, found, aim, *([found.again] if waits_for_a_step else []))
         elif not waits_for_a_step and not aim.lasting:
             yield replace(aimed(plan, found, aim), watch=ceil(found.seconds + profile.terms.watch))
     if found.watched or found.kind == "read" or (point.link and depth > 1):
@@ -106,7 +106,7 @@ def _crashes(plan: Plan, found: Found, depth: int) -> Iterator[Plan]:
 
 def _races(profile: Profile, plan: Plan, found: Found, depth: int) -> Iterator[Plan]:
     """The workflows already race every operation against a plan's first provider call."""
-    point, same, intent = found.point, _plain(found), found.cause.subject
+    point, same, intent = found.point, found.again, found.cause.subject
     for park in PARKS if found.kind != "lookup" else PARKS[1:]:
         if found.waiting and depth == 1 and point.route:
             for variant in faults.VARIANTS["client-abort"]:
@@ -114,9 +114,10 @@ def _races(profile: Profile, plan: Plan, found: Found, depth: int) -> Iterator[P
                 yield aimed(plan, found, abort, *([same] if variant == "parked" else []))
         if found.is_first and len(plan.steps) == 1:
             continue
-        kinds = [same.do, *filter(None, map(profile.terms.bound, (Role.POLL, Role.RECOVER)))]
-        for kind in dict.fromkeys(kinds if point.route else kinds[:1]):
-            yield aimed(plan, found, Aim(park=park, at=point), Step(do=kind, intent=intent))
+        kinds = filter(None, map(profile.terms.bound, (Role.POLL, Role.RECOVER)))
+        others = [Step(do=kind, intent=intent) for kind in kinds if kind != same.do and point.route]
+        for step in (same, *others):
+            yield aimed(plan, found, Aim(park=park, at=point), step)
         if profile.terms.has("ledger") and depth == 1:
             yield aimed(plan, found, Aim(park=park, at=point), Step(intent="rival"))
 
@@ -127,13 +128,18 @@ def aimed(plan: Plan, found: Found, aim: Aim, *after: Step) -> Plan:
     index = cause.step
     if index is None and KINDS[cause.kind].mutates:
         provisional = plan.intent(cause.subject).billing == "provisional" and cause.kind != MAIN
-        steps += [Step(do="bill")] * provisional + [_plain(found)]
+        steps += [Step(do="bill")] * provisional + [found.again]
         index = len(steps) - 1
     elif index is None:
         index = max(n for n, step in enumerate(steps) if step.intent == cause.subject)
     steps[index] = step = replace(steps[index], faults=(*steps[index].faults, aim))
-    # The audit sends the act again, and no other operation that dispatches.
-    if not after and step.do != MAIN and KINDS[step.do].dispatches and index == len(steps) - 1:
+    # The audit sends the act and its changes again, and no other operation that dispatches.
+    if (
+        not after
+        and step.do not in (MAIN, *CHANGES)
+        and KINDS[step.do].dispatches
+        and index == len(steps) - 1
+    ):
         after = (Step(do=step.do, intent=step.intent),)
     return replace(plan, steps=(*steps[: index + 1], *after, *steps[index + 1 :]))
 
@@ -152,7 +158,3 @@ def made_to_last(plan: Plan, depth: int) -> Plan | None:
         return None  # each of these takes the whole of `job-within`
     lasting = replace(step, faults=(*earlier, replace(aim, lasting=True)))
     return replace(plan, steps=(*plan.steps[:index], lasting, *plan.steps[index + 1 :]))
-
-
-def _plain(found: Found) -> Step:
-    return Step(do=found.cause.kind, intent=found.cause.subject)

@@ -11,7 +11,7 @@ import msgspec
 
 from ..errors import SetupError, suggestion
 from ..model import faults
-from ..model.operations import IN_PLANS, KINDS, Role
+from ..model.operations import CHANGES, IN_PLANS, KINDS, Role
 from ..model.plan import CONTROLS, Account, Aim, Intent, Plan, Point, Step
 from ..targetfile.fields import setting_name
 from ..targetfile.load import Loaded
@@ -67,7 +67,7 @@ def scenario(data: dict[str, Any], source: Source) -> Plan:
 def _idle_fields(step: Step) -> Iterator[tuple[str, str]]:
     """The fields of a written step that nothing would use, each with what it needs."""
     fault, usual = step.own.fault, Step(do=step.do)
-    kind = KINDS.get(step.do)
+    kind = KINDS.get(step.do) or next((k for k in KINDS.values() if step.do in k.other_names), None)
     of_requests = (
         "by",
         "change",
@@ -87,7 +87,9 @@ def _idle_fields(step: Step) -> Iterator[tuple[str, str]]:
     for field in ("link", "exchange"):
         if getattr(step, field) is not None and fault not in faults.LINK:
             yield field, "It needs a link fault"
-    if step.amount is not None and not (kind and kind.role is Role.OPEN):
+    if step.request != usual.request and step.do not in CHANGES:
+        yield "request", "It tells captures or refunds apart. Other work needs an `intent`"
+    if step.amount is not None and not (kind and kind.role in (Role.OPEN, Role.CHANGE)):
         yield "amount", "An act's amount goes under [intents]"
     if kind and step.park and (fault == "burst" or not kind.dispatches):
         yield "park", "Aim it at the call that is to wait, with `faults`"

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ..model.operations import MAIN
+from ..model.operations import CHANGES, MAIN
 from ..model.plan import CONTROLS, Intent, Plan, Point, Step
 
 
@@ -63,7 +63,8 @@ def _simpler(plan: Plan) -> Iterator[Plan]:
                 plan, (*plan.steps[:index], replace(step, **change), *plan.steps[index + 1 :])
             )
     # A fault that was aimed at a later call may be enough on the first.
-    for step in (each for each in plan.steps[1:] if each.faults and each.faults[-1].at):
+    later = (each for each in plan.steps[1:] if each.do not in CHANGES)
+    for step in (each for each in later if each.faults and each.faults[-1].at):
         last = step.faults[-1]
         anywhere = (
             replace(last, at=Point(route=last.at.route)) if last.at and last.at.route else last

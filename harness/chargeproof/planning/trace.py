@@ -8,7 +8,7 @@ from ..history.events import Arrived, Fired, Sent, Touched
 from ..history.story import Call, Story
 from ..model import faults
 from ..model.operations import Role
-from ..model.plan import Point
+from ..model.plan import Point, Step
 
 # The faults that change what the target does next.
 STEERING: Final = faults.AT_WITNESS | faults.DISRUPTIVE | faults.STORE | {"client-abort"}
@@ -19,6 +19,7 @@ class Found:
     point: Point
     kind: str  # the route's, or `read` or `write` at a store
     cause: Sent  # the last request that could have led to it
+    again: Step  # a step that sends that request once more
     waiting: bool  # whether that request was still unanswered
     seconds: float  # since the plan began
     lead: float  # how many of those were the target's own pauses and timeouts
@@ -39,7 +40,8 @@ def points(story: Story, base: int) -> list[Found]:
         return []
     fault, intent, refs = _last_fault(story), plan.intent(focus), {c.sent.ref for c in calls}
     since, aftermath = max(fault.seq if fault else 0, own[0].start), _aftermath(story, fault)
-    boundary = intent.operation, intent.billing, intent.completes, intent.stream
+    is_whole = plan.steps[base].amount is None
+    boundary = intent.operation, intent.billing, intent.completes, intent.stream, is_whole
     found: dict[Point, Found] = {}
     before = None
     for event in story.events:
@@ -60,7 +62,8 @@ def points(story: Story, base: int) -> list[Found]:
             kind, unnamed, shape = event.kind, False, (boundary, aftermath, before)
             before = event.point
         found[event.point] = Found(
-            *(event.point, kind, cause, waiting, event.at - story.began.at, _lead(story, event)),
+            *(event.point, kind, cause, _again(story, cause), waiting),
+            *(event.at - story.began.at, _lead(story, event)),
             shape=(shape, cause.kind, event.point),
             is_first=event is next((v.arrived for v in story.visits if v.arrived.point), None),
             unnamed=unnamed,
@@ -88,6 +91,15 @@ def has_missed(story: Story) -> bool:
                 return True
             fired.remove(aim.fault)
     return False
+
+
+def _again(story: Story, cause: Sent) -> Step:
+    steps = story.began.spec.steps
+    for sent in (call.sent for call in story.calls if call.is_change):
+        is_same = (sent.kind, sent.key, sent.amount) == (cause.kind, cause.key, cause.amount)
+        if is_same and sent.step is not None and steps[sent.step].do == cause.kind:
+            return steps[sent.step].unfaulted
+    return Step(do=cause.kind, intent=cause.subject)
 
 
 def _last_fault(story: Story) -> Fired | None:

@@ -10,9 +10,10 @@ from msgspec.structs import replace
 from ..contracts.contract import Contract, plan
 from ..model import faults
 from ..model.choices import StepChoices
-from ..model.operations import KINDS, MAIN
+from ..model.operations import CHANGES, KINDS, MAIN
 from ..model.plan import CONTROLS, Account, Intent, Park, Plan, Step
 from ..model.profile import Profile
+from .changes import workflows_of_changes
 from .situation import Situation
 
 ACT: Final = Step()
@@ -65,12 +66,14 @@ class _State:
 
 
 def step_choices(contract: Contract, profile: Profile) -> StepChoices:
-    forms = [Step(form=name) for operation, name, _ in profile.forms if operation == MAIN]
+    forms = [
+        Step(form=name) for operation, name, _ in profile.forms if operation == profile.acts[0]
+    ]
     rekeyed = [
         Step(form=name, change="key") for _, name, is_ in profile.forms if is_ == "same-intent"
     ]
     kinds = (
-        *(Intent(operation=operation) for operation in profile.acts),
+        *profile.intents_by_operation,
         Intent(completes="later"),
         *contract.intents,
         *(Intent(currency=currency) for currency in profile.currencies),
@@ -92,6 +95,7 @@ def workflows(contract: Contract, profile: Profile) -> list[Workflow]:
         found += _in_state(choices, state)
     plans = (*_for_one_request(choices), *_of_links(profile), *contract.boundaries(profile))
     found += map(Workflow, plans)
+    found += (Workflow(*each) for each in workflows_of_changes(profile))
     return [each for each in found if not profile.lacks(each.plan)]
 
 
@@ -122,7 +126,9 @@ def _in_state(choices: StepChoices, state: _State) -> Iterator[Workflow]:
     parked, intent = first.stays_parked, state.plan.intent(focus)
     is_plain = intent == Intent(operation=intent.operation) or focus != "a"
     yield Workflow(state.plan, is_root=len(state.plan.steps) == 1 and not first.aims)
-    for step in (replace(each, intent=focus) for each in choices.follow_ups):
+    for step in (
+        replace(each, intent=focus) for each in choices.follow_ups if each.do not in CHANGES
+    ):
         usual = step == Step(do=step.do, intent=focus)
         if not usual and (focus != "a" or not is_plain):
             continue  # other callers and other content are tried on the first, plain intent
@@ -162,8 +168,7 @@ def _lost_or_raced(step: Step) -> Iterator[tuple[Step, ...]]:
 
 def _for_one_request(choices: StepChoices) -> Iterator[Plan]:
     profile, terms = choices.profile, choices.profile.terms
-    for operation in profile.acts:
-        intent = Intent(operation=operation)
+    for intent in profile.intents_by_operation:
         # In process, the ways to lose a message are alike.
         ways = None if terms.has("wire-losses") else 1
         for fault in ("request-lost", "reply-lost", "request-late"):
@@ -184,7 +189,7 @@ def _for_one_request(choices: StepChoices) -> Iterator[Plan]:
         if operation in profile.acts:
             invalid = plan(Step(invalid=name), a=Intent(operation=operation))
             yield replace(invalid, accounts={"A": RICH})  # or it may be refused for want of funds
-        else:
+        elif operation not in CHANGES:
             # A higher total shows in the books, if it is let in.
             yield plan(Step(do=operation, invalid=name, amount=Decimal(30)))
 

@@ -29,7 +29,10 @@ from ..printable import printable
 Lane = Literal["caller", "fault", "provider", "books"]
 
 CHANGES: Final = FORWARD | REVERSALS
-BOOKS: Final = ("approved", "held", "spent", "available")
+BOOKS: Final = (
+    *("approved", "held", "spent", "available"),
+    *("authorized", "captured", "refunded", "net"),
+)
 FIRED: Final = {name: fault.told for name, fault in faults.TABLE.items() if fault.told}
 
 
@@ -155,13 +158,10 @@ class _Timeline:
         line = (sent.request.line if sent.request else sent.operation).partition("?")[0]
         parts = [re.sub(r"(?<=/)([\w-]{4})[\w-]{16,}", r"\1…", line) + "  "]
         role = KINDS[sent.kind].role
-        if (
-            role is Role.WORK
-            and not self.story.terms.has("order-is-intent")
-            and self.story.terms.has("keyed")
-        ):
+        has_key = self.story.terms.has("keyed") and not self.story.terms.has("order-is-intent")
+        if (role is Role.WORK and has_key) or (role is Role.CHANGE and sent.key):
             parts.append(f"key {sent.key[:4]}…")
-        if sent.amount is not None and role in (Role.WORK, Role.OPEN):
+        if sent.amount is not None and role in (Role.WORK, Role.CHANGE, Role.OPEN):
             currency = (
                 f" {sent.currency}"
                 if sent.currency not in (None, self.story.terms.money.currency)
@@ -186,7 +186,7 @@ class _Timeline:
         reading, parts = reply.reading, [f"← {reply.status}"]
         role = KINDS[sent.kind].role
         if reading.mapped and role is not Role.BOOKS:
-            parts.append(reading.outcome)
+            parts.append(" or ".join(reading.statuses) or reading.outcome)
         if named := reading.evidence or reading.job or reading.id:
             known = (label for effect, label in self.effects.items() if effect in named)
             parts.append(next(known, named if len(named) <= 24 else f"{named[:23]}…"))

@@ -47,6 +47,9 @@ def _served(story: Story, call: Call) -> bool:
     reading = call.reading
     if call.sent.kind == "act":
         return call.outcome in SUCCESS or _caused_effect(story, call)
+    if call.is_change or call.kind.shows_figures:
+        moved = (event for event in story.moves if call.start < event.seq < call.end)
+        return call.outcome in SUCCESS or (call.is_change and any(moved))
     if call.sent.kind == "balance":
         return any((reading.approved, reading.available, reading.spent, reading.held))
     describes_job = reading.mapped and call.outcome not in ("refused", "failed", "unknown")

@@ -21,7 +21,8 @@ def wrong_amount(story: Story) -> Verdicts:
         if acts := [call for each in (subject, *subject.sharers) for call in each.acts]:
             yield from _amounts_agree(story, subject, acts)
             yield from _currencies_agree(subject, acts)
-            yield from _whole_amount_moved(story, subject, acts)
+            if not any(call.kind.moves for call in subject.changes):
+                yield from _whole_amount_moved(story, subject, acts)
 
 
 def _amounts_agree(story: Story, subject: IntentTrace, acts: list[Call]) -> Verdicts:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from ..history.events import Event
 from ..history.story import SUCCESS, Call, IntentTrace, ProviderCall, Story
 from ..model import keys
+from ..model.provider import ROOTS
 from .matching import cause_of, held_content, proven_effects
 from .objects import lives
 from .rule import KEPT, Breach, Unsure, Verdict, Verdicts, Waiting, rule
@@ -29,7 +30,7 @@ def double_effect(story: Story) -> Verdicts:
         held = [(v, holds[v.made.id]) for v in subject.visits if v.made and v.made.id in holds]
         if surplus := _surplus(story, subject, billed) or _surplus(story, subject, held):
             yield _doubled(story, subject, *surplus)
-        elif subject.commits and (len(subject.acts) > 1 or not story.terms.has("keyed")):
+        elif (subject.commits or held) and (len(subject.acts) > 1 or not story.terms.has("keyed")):
             yield KEPT
 
 
@@ -79,22 +80,29 @@ def _may_be_same_content(subject: IntentTrace, one: ProviderCall, other: Provide
     return not (first and second) or first.content == second.content
 
 
+def unsure_of_keys(story: Story, first: ProviderCall, second: ProviderCall) -> Unsure | None:
+    one, other = first.arrived, second.arrived
+    is_repeat = one.provider_key and (one.route, one.provider_key) == (
+        other.route,
+        other.provider_key,
+    )
+    is_unsaid = other.route in story.terms.unsure_routes
+    if not is_repeat or not (
+        is_unsaid or (other.kind in ROOTS and story.terms.deduplicates is None)
+    ):
+        return None
+    return Unsure(
+        "The target sent one intent to the provider twice, under one idempotency key. Say"
+        " whether the real provider runs such a key only once:"
+        f" `deduplicates = true` or `false` in [witness.{other.route}]."
+    )
+
+
 def _doubled(
     story: Story, subject: IntentTrace, first: ProviderCall, second: ProviderCall, event: Event
 ) -> Verdict:
-    key = second.arrived.provider_key
-    same_route = first.arrived.route == second.arrived.route
-    if (
-        key
-        and key == first.arrived.provider_key
-        and same_route
-        and story.terms.deduplicates is None
-    ):
-        return Unsure(
-            "The target sent one intent to the provider twice, under one idempotency key. Say"
-            " whether the real provider runs such a key only once:"
-            f" `deduplicates = true` or `false` in [witness.{second.arrived.route}]."
-        )
+    if unsure := unsure_of_keys(story, first, second):
+        return unsure
     keyed = "order" if story.terms.has("order-is-intent") else "key"
     what = keyed if story.terms.has("keyed") else "request"
     if event is not second.commit:
@@ -133,14 +141,17 @@ def _missing(story: Story, subject: IntentTrace, call: Call) -> str | None:
     """What a success promises that the provider had not done by then."""
     if story.terms.has("optional-effect"):
         return None
-    done = [visit for visit in subject.visits if visit.committed_at < call.end]
+    done, life = [visit for visit in subject.visits if visit.committed_at < call.end], lives(story)
     if not done:
-        life = lives(story)
         made = [v.made.id for v in subject.visits if v.made and v.start < call.end]
         if any(each in life.authorized and life.authorized[each].seq < call.end for each in made):
-            return "the payment was only authorized" if story.terms.has("captures") else None
+            holds = call.sent.operation in story.terms.authorizing or not story.terms.has(
+                "captures"
+            )
+            return None if holds else "the payment was only authorized"
         return f"the provider had {'not finished' if made else 'committed nothing'}"
-    if all(lives(story).reversed_at(visit.object) < call.start for visit in done):
+    was_asked = any(change.start < call.start for change in subject.changes)
+    if not was_asked and all(life.reversed_at(visit.object) < call.start for visit in done):
         return "the charge had been reversed"
     owed = Counter(_promised(story, subject)) - Counter(visit.arrived.route for visit in done)
     return f"[witness.{min(owed)}] had committed nothing" if owed else None

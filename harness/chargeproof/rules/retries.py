@@ -61,7 +61,8 @@ def _result_known_since(story: Story, subject: IntentTrace) -> Event | None:
 def _returns_result(story: Story, subject: IntentTrace, call: Call) -> bool:
     if call.outcome == "accepted":
         return call.sent.kind == "act"  # the first envelope, replayed
-    if story.terms.has("order-is-intent") and call.is_work and call.heeded:
+    may_refuse = story.terms.has("order-is-intent") or story.terms.has("refuses-repeats")
+    if may_refuse and call.is_work and call.heeded:
         return call.outcome != "unknown"  # an order that is paid may be refused
     if call.sent.form_is == "same-intent" and call.outcome == "refused":
         return True

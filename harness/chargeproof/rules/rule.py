@@ -23,6 +23,7 @@ class Breach:
     note: str = ""  # shown beside that event
     call: Call | None = None  # the call that it concerns, if any one does
     cause: str = ""  # tells apart breaches of one rule that need separate fixes
+    operation: str = ""  # the one to blame, if it is not that of the call
     waited: bool = False  # it rests on something not having happened in time
     ask: Ask | None = "again"  # how to look once more, when nothing else is running
 
@@ -78,6 +79,12 @@ class Rule:
 
     def using(self, *checks: Check) -> "Rule":
         return replace(self, checks=checks)
+
+    def echoing(self, further: str) -> "Rule":
+        return replace(self, echoes=self.echoes | frozenset(further.split()))
+
+    def hinting(self, hint: str) -> "Rule":
+        return replace(self, hint=hint)
 
     def needing(self, *needs: str) -> "Rule":
         return replace(self, needs=needs)

@@ -6,8 +6,9 @@ from typing import Any
 from uuid import uuid4
 
 from ..environment.pool import Pooled
-from ..model.operations import KINDS, Role
+from ..model.operations import CHANGES, KINDS, Role
 from ..model.plan import Intent, Step
+from ..model.terms import Terms
 from ..transport.cookies import Jar
 from ..witness.record import WatchedIntent, new_marker
 
@@ -46,6 +47,7 @@ class BoundIntent:
     other_ref: str = field(default_factory=new_marker)
     bound: dict[str, Any] = field(default_factory=dict)
     other_token: Any = None
+    change_keys: dict[object, str] = field(default_factory=dict)
     done: set[str] = field(default_factory=set)  # prerequisites that have been sent
     cookies: Jar = field(default_factory=dict)  # those that its set-up was given
     was_sent: bool = False
@@ -72,6 +74,16 @@ class Attempt:
         return KINDS[self.step.do].role is Role.WORK
 
     @property
+    def is_change(self) -> bool:
+        return self.step.do in CHANGES
+
+    def is_repeatable(self, terms: Terms) -> bool:
+        """With no key, the same work or the same amount again would be a new request."""
+        if self.is_change:
+            return bool(self.key) or self.amount is None
+        return terms.has("keyed") or not self.is_work
+
+    @property
     def lane(self) -> tuple[str, str]:
         return self.thread.account.tenant, self.thread.intent.operation
 
@@ -83,5 +95,4 @@ class Attempt:
         return (thread.cookies or thread.account.cookies or None) if own else None
 
     def without_faults(self) -> "Attempt":
-        kept = ("do", "intent", "by", "change", "replica", "form", "amount")
-        return replace(self, step=Step(**{name: getattr(self.step, name) for name in kept}))
+        return replace(self, step=self.step.unfaulted)

@@ -6,8 +6,9 @@ from typing import Final
 from ..contracts.contract import AuditStep
 from ..history.story import SUCCESS, Call, IntentTrace
 from ..judge.story import judge
-from ..model.operations import Role
+from ..model.operations import KINDS, Role
 from ..rules.matching import held_content, latest_of_each_content
+from ..rules.payment.trace import requests_of
 from . import ledger_audit
 from .polling import PUT_OFF_AT_MOST, Polling
 
@@ -72,6 +73,29 @@ class Audit:
         calls = [held] if held else latest_of_each_content(subject) or lost[:1]
         return [call for call in calls if call.sent.change != "unpaid"]
 
+    async def retry_changes(self) -> None:
+        for subject in self.planned():
+            for call in self.changes_to_retry(subject):
+                await self.polling.until_ready(self.polling.calls.attempts[call])
+                await self._until_stable(call)
+
+    def changes_to_retry(self, subject: IntentTrace) -> list[Call]:
+        """Those that the caller is unsure of, and a keyed success that it has not yet repeated."""
+        attempts, found = self.polling.calls.attempts, []
+        for request in requests_of(subject):
+            first, last = request.calls[0], request.calls[-1]
+            unsure = last.outcome == "unknown" or last.is_busy or (last.reply and last.reply.hidden)
+            replayable = last is first and last.sent.key and last.outcome in SUCCESS
+            if attempts[first].is_repeatable(self.terms) and (unsure or replayable):
+                found.append(first)
+        return found
+
+    async def read_statements(self) -> None:
+        kind = self.terms.bound(Role.POLL)
+        for subject in self.planned() if kind and KINDS[kind].shows_figures else ():
+            with self.polling.calls.skipping():
+                await self.polling.send_kind(kind or "", self.bindings.threads[subject.name])
+
     async def deliver(self) -> None:
         for watched in self.bindings.markers.values() if self._witness else ():
             assert self._witness
@@ -134,6 +158,8 @@ class Audit:
 
 STEPS: Final[dict[AuditStep, Callable[[Audit], Awaitable[None]]]] = {
     AuditStep.RETRY: Audit.retry,
+    AuditStep.RETRY_CHANGES: Audit.retry_changes,
+    AuditStep.READ_STATEMENTS: Audit.read_statements,
     AuditStep.DELIVER: Audit.deliver,
     AuditStep.RECOVER: Audit.recover,
     AuditStep.READ_BOOKS: lambda audit: ledger_audit.read_books(audit.polling),

@@ -16,7 +16,7 @@ from ..history.events import Funded, Reading
 from ..history.story import SUCCESS, Call
 from ..model import faults
 from ..model.money import ZERO
-from ..model.operations import KINDS, MAIN, Role, in_role
+from ..model.operations import CHANGES, KINDS, MAIN, Role, in_role
 from ..model.plan import BY_ALIAS, NOMINAL_BUDGET, Account, Intent, Plan, Step
 from ..rules.jobs import room
 from ..targetfile.requests import Setup
@@ -68,7 +68,7 @@ class Bindings:
                 self.session.pool.give_back(account.pooled, *left)
 
     async def thread(self, step: Step) -> BoundIntent:
-        name, intent = step.intent, self.plan.intent(step.intent)
+        name, intent = step.intent, self._resolved(self.plan.intent(step.intent))
         if name not in self.threads:
             account = await self.account(intent.account)
             self.threads[name] = BoundIntent(
@@ -103,6 +103,10 @@ class Bindings:
                 own, other, intent=msgspec.structs.replace(intent, operation=other)
             )
         return own
+
+    def _resolved(self, intent: Intent) -> Intent:
+        operation = self.session.profile.operation_of(intent)
+        return msgspec.structs.replace(intent, operation=operation)
 
     def twin(self, thread: BoundIntent, amount: Decimal | None = None) -> BoundIntent:
         """A new intent, on the same account."""
@@ -178,7 +182,10 @@ class Bindings:
         if kind.role is Role.PREPARE:
             thread.bound = result.found | thread.bound
         elif kind.about_intent:
-            thread.bound |= {n: v for n, v in result.found.items() if n not in ("token", "account")}
+            # A refund has an id of its own, and later requests name the payment's.
+            own_id = ("id",) if kind.role is Role.CHANGE or kind.shows_figures else ()
+            kept = ("token", "account", *own_id)
+            thread.bound |= {n: v for n, v in result.found.items() if n not in kept}
         return result
 
     async def _bare(self, step: Step, thread: BoundIntent) -> Attempt:
@@ -193,6 +200,8 @@ class Bindings:
             values["account"] = thread.account.values["order"]
         elif not KINDS[step.do].takes_amount:
             amount = None
+        elif step.do in CHANGES:
+            amount = self._part(step, thread, name) if self.terms.allows("part", step.do) else None
         part = {"intruder": "stranger", "unprivileged": "owner"}.get(step.by, step.by)
         own = thread.account
         if step.by == "intruder" and self._accounts_mint_credentials():
@@ -201,8 +210,25 @@ class Bindings:
             part = f"role.{operation.role}"
         ref = thread.other_ref if step.change == "ref" else thread.ref
         key = thread.other_key if step.change == "key" else thread.key
+        if step.do in CHANGES:
+            key = thread.change_keys.setdefault((step.do, step.amount, step.request), new_uuid())
+            key = key if self.terms.allows("keyed", step.do) else ""
         marker = self._marker(ref, thread, amount if step.do == MAIN else None, currency)
         return Attempt(step, name, thread, part, marker, key, amount, currency, values, own)
+
+    def _part(self, step: Step, thread: BoundIntent, operation: str) -> Decimal:
+        """The same share of the real payment, which the target may price, as of the plan's."""
+        money, nominal, currency = (
+            self.amounts.money(operation),
+            thread.intent,
+            thread.intent.currency,
+        )
+        visits = self.calls.story.effects(thread.ref)
+        is_priced = self.amounts.of_step(Step(), thread)[0] is not None
+        whole = (None if is_priced or not visits else visits[0].arrived.amount) or thread.amount
+        share = whole * (nominal.amount if step.amount is None else step.amount) / nominal.amount
+        amount = money.round_down(share * Decimal("0.75" if step.change else 1), currency)
+        return amount + money.unit(currency) * (amount <= whole < share and not step.change)
 
     def _marker(
         self, ref: str, thread: BoundIntent, amount: Decimal | None, currency: str | None
@@ -230,6 +256,7 @@ class Bindings:
             "other_token": None,
             "was_sent": False,
             "cookies": {},
+            "change_keys": {},
         }
         return self.threads.setdefault(name, replace(own, subject=name, **fresh, **changes))
 
@@ -314,7 +341,8 @@ class Bindings:
         values: dict[str, Any] = {"account": order, "order": order, BY_ALIAS: self._alias}
         values |= {"starter": money.write(starter), "owner": money.write(owner)}
         account = self.accounts[name] = OpenAccount(name, tenant, scale, values, pooled)
-        thread = BoundIntent(name, Intent(account=name.partition("@")[0]), account, ZERO, ZERO)
+        intent = self._resolved(Intent(account=name.partition("@")[0]))
+        thread = BoundIntent(name, intent, account, ZERO, ZERO)
         if opens:
             result = await self.call(opens, thread)
             if result.call.outcome not in SUCCESS:

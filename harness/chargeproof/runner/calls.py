@@ -101,16 +101,17 @@ class Calls:
             self.record_reply(call, response, Reading())
             return Result(call, {})
         session.callers.keep_cookies(request, response, attempt.part, self.log.secrets, attempt.jar)
-        message, found = response.message(), Found()
+        message, found = response.message(), Found.of(operation)
         found.take(
             attempt.operation, operation, message, self.session.file.money, values, attempt.currency
         )
         whole = await self._read_further(attempt, operation, values, found)
-        secret = {
-            n: v for n, v in found.raw.items() if n not in REPLY_READS or n in operation.secret
-        }
+        readings = REPLY_READS | found.amounts
+        secret = {n: v for n, v in found.raw.items() if n not in readings or n in operation.secret}
         self.session.callers.hide(secret, operation.secret, self.log.secrets)
-        reading = reading_of(attempt.operation, operation, message, found) if whole else Reading()
+        reading = Reading()
+        if whole:
+            reading = reading_of(attempt.operation, operation, message, found, session.terms)
         self._complete(call, reading, message, response, found)
         if response.status == 401 and call.ordinary:
             reading.throttled = self.session.callers.expire(attempt.part, values)
@@ -119,13 +120,16 @@ class Calls:
             self.session.client.caps.retry_after(response.headers["retry-after"])
         watched.given_up_on += call.kind.dispatches and reading.outcome != "accepted"
         self.names_read |= {(attempt.operation, name) for name in found.raw}
+        # The books of a payment that failed, or may have, are read as well.
+        unnamed = call.is_work and "id" in found.raw and "id" not in attempt.thread.bound
         if (
             hidden
             or not (call.ordinary or (call.sent.by == "intruder" and call.kind.issues_token))
             or (response.status >= 300 and reading.outcome != "committed")
         ):
-            return Result(call, {})
-        usable = {n: v for n, v in found.raw.items() if n in BINDS or n not in REPLY_READS}
+            keeps_id = unnamed and call.ordinary and not hidden and session.terms.has("statement")
+            return Result(call, {"id": found.raw["id"]} if keeps_id else {})
+        usable = {n: v for n, v in found.raw.items() if n in BINDS or n not in readings}
         return Result(call, usable)
 
     def record_send(self, attempt: Attempt, request: Outgoing, kind: str) -> Call:

@@ -93,8 +93,7 @@ class Pursuit:
                 witness.release_webhooks(attempt.marker)
 
     async def _resend(self, attempt: Attempt) -> None:
-        """With no key, the same request again would be new work."""
         calls, plain = self._polling.calls, attempt.without_faults()
-        if self._polling.terms.has("keyed") or not attempt.is_work:
+        if attempt.is_repeatable(self._polling.terms):
             with calls.skipping():
                 self._polling.bindings.bind(attempt.thread, await calls.call(plain))

@@ -9,7 +9,7 @@ from ..history.events import PutOff
 from ..history.story import SUCCESS, Call
 from ..judge.applicability import judgeable
 from ..judge.story import judge
-from ..model.operations import Role
+from ..model.operations import KINDS, Role
 from ..model.plan import Step
 from ..rules.rule import Ask, Rule, Waiting
 from ..targetfile.template import Unbound
@@ -22,6 +22,7 @@ from .health import Control, Health, needs_control
 QUICK_POLLS: Final = (0.002, 0.02, 0.08)
 SLOWEST_POLL: Final = 1.0
 PUT_OFF_AT_MOST: Final = 20
+IMPATIENT_SECONDS: Final = 0.5
 
 
 class Polling:
@@ -90,9 +91,33 @@ class Polling:
     async def reaches_provider(self, attempt: Attempt, call: Call) -> None:
         """Work that was accepted for later is given time to get there, and its call to end."""
         watched = attempt.marker
-        if call.outcome == "accepted" and call.kind.dispatches and self.terms.has("witness"):
+        is_owed = call.outcome == "accepted" and call.kind.dispatches and self.terms.has("witness")
+        if is_owed and call.is_change:
+            await self._change_reaches_provider(attempt, call)
+        elif is_owed and not self.terms.has("approve"):
             await watched.until(lambda: watched.calls, self.terms.job_within)
         await watched.until(lambda: not watched.is_calling, self.terms.provider_timeout * 2)
+
+    async def _change_reaches_provider(self, attempt: Attempt, call: Call) -> None:
+        """The target may yet turn it down by itself, and a repeat may need no call."""
+        alike = (c for c in self._calls_of(attempt.thread) if c.sent.kind == call.sent.kind)
+        first = next((c for c in alike if not call.sent.key or c.sent.key == call.sent.key), call)
+        await attempt.marker.until(
+            lambda: self.story.visits and self.story.visits[-1].start > first.start,
+            self.terms.settle_within,
+        )
+
+    async def until_ready(self, attempt: Attempt) -> None:
+        """A caller lets one change finish before the next, unless a fault drags it out."""
+        thread, watched, now = attempt.thread, attempt.marker, self.session.recorder.now
+        if "provider-slow" in self.story.faults:
+            return
+        await watched.until(lambda: watched.is_idle, self.terms.job_within)
+        deadline = now() + (IMPATIENT_SECONDS if self.story.fired else self.terms.job_within)
+        pause = QUICK_POLLS[0]
+        while KINDS[attempt.step.do].after and self.is_open(thread) and now() < deadline:
+            await asyncio.sleep(pause := min(pause * 2, SLOWEST_POLL / 4))
+            await self.poll_if_open(thread)
 
     async def follow(self, attempt: Attempt, call: Call) -> None:
         thread, poll = attempt.thread, self.terms.bound(Role.POLL)
@@ -114,12 +139,14 @@ class Polling:
                 await self.bindings.call(poll, thread)
 
     def is_open(self, thread: BoundIntent) -> bool:
-        views = [call for call in self._calls_of(thread) if call.kind.shows_job == "yes"]
+        views = [c for c in self._calls_of(thread) if c.kind.shows_job == "yes" or c.is_change]
         told = [call.outcome for call in views if call.reading.mapped or call.outcome in SUCCESS]
         return told[-1:] == ["accepted"] and not self.has_ended(thread)
 
     def has_ended(self, thread: BoundIntent) -> bool:
-        asked = (call for call in self._calls_of(thread) if call.kind.role is Role.POLL)
+        calls = self._calls_of(thread)
+        since = max((call.start for call in calls if call.is_change), default=0)
+        asked = (call for call in calls if call.kind.role is Role.POLL and call.start > since)
         return any(call.outcome in ("committed", "failed") for call in asked)
 
     async def probe(self) -> None:
@@ -135,7 +162,9 @@ class Polling:
             long = all(wait.long for _, wait in waiting)
             patience = terms.settle_within + self.session.client.timeout
             patience += max(map(self.story.patience, self.story.subjects), default=0)
-            patience += terms.lease if any(wait.long for _, wait in waiting) else 0
+            patience += (
+                max(terms.lease, terms.watch) if any(wait.long for _, wait in waiting) else 0
+            )
             now = self.session.recorder.now()
             if now > max(began, self.story.calm_since()) + patience:
                 return False

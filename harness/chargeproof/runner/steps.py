@@ -73,6 +73,8 @@ class Steps:
                 await self._release()
         elif self.terms.binds(step.do):
             attempt = await self.bindings.attempt(step)
+            if attempt.is_change and not self._open:
+                await self.polling.until_ready(attempt)
             for _ in range(PUT_OFF_AT_MOST):
                 if not await self._call(attempt):
                     break
@@ -172,13 +174,15 @@ class Steps:
         ready = [(attempt, prepared)]
         for index in range(1, step.copies):
             other = replace(step, replica=(step.replica + index) % self.session.profile.replicas)
+            if attempt.is_change and variant == "rivals":
+                other = replace(other, request=step.request + index)
             rival = attempt.is_work and (variant == "rivals" or not self.terms.has("keyed"))
             thread = self.bindings.twin(attempt.thread) if rival else attempt.thread
             copy = await self.bindings.attempt(other, thread)
             ready.append((copy, await self.calls.requests.prepare(copy)))
         self.log.fired("burst", variant)
         flights = [first := self._launch(attempt, prepared, park)]
-        if variant == "finishing" and self.terms.has("keyed"):
+        if variant == "finishing" and attempt.is_repeatable(self.terms):
             await self._all_parked(flights)
             for copy, own in ready[1:]:
                 resending = self._group.create_task(self._resend(first, copy, own))

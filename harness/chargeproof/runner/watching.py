@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator
 from typing import Final
 
 from ..history.events import Fired, Watched
-from ..history.story import IntentTrace, Story
+from ..history.story import Call, IntentTrace, Story
 from ..judge.story import judge
 from ..model import faults
 from ..model.plan import Plan
@@ -31,7 +31,7 @@ def _way_of_doubt(story: Story, subject: IntentTrace) -> Iterator[Hashable]:
     upsets = frozenset((e.fault, e.point) for e in story.fired if e.fault in UPSETS and e.is_own)
     doubtful = [v for v in (*subject.visits, *subject.reversals) if is_doubtful(v)]
     if subject.acts and (doubtful or upsets):
-        seen, last = doubtful[-1:], subject.acts[-1]
+        seen, last = doubtful[-1:], (subject.changes or subject.acts)[-1]
         signs = [(v.arrived.route, bool(v.object), v.answer and v.answer.sign) for v in seen]
         yield last.sent.operation, *signs, upsets, last.outcome, last.reply and last.reply.status
 
@@ -90,6 +90,9 @@ async def watch(audit: Audit, seconds: float, reads_books: bool) -> None:
     waits_on = busy and terms.has("assumed-watch")
     if waits_on and not await _breaks_before(audit, began + LONGEST_BUSY_KEY):
         await _retry(audit)
+    if not _is_broken(audit):
+        async with polling.between_disruptions():
+            await audit.read_statements()
     if reads_books and not _is_broken(audit) and story.accounts:
         async with polling.between_disruptions():
             await audit.recover()
@@ -99,7 +102,7 @@ async def watch(audit: Audit, seconds: float, reads_books: bool) -> None:
 async def _retry(audit: Audit) -> None:
     async with audit.polling.between_disruptions():
         for subject in _unshown(audit):
-            for call in audit.to_retry(subject):
+            for call in _to_retry(audit, subject):
                 with audit.polling.calls.skipping():
                     await audit.polling.again(call)
         await audit.polling.probe()
@@ -124,9 +127,10 @@ def _is_broken(audit: Audit) -> bool:
 
 
 def _unshown(audit: Audit) -> list[IntentTrace]:
-    return [
-        subject
-        for subject in audit.planned()
-        if audit.terms.has("keyed") and subject.acts
-        if not any(call.outcome == "committed" for call in subject.views)
-    ]
+    return [subject for subject in audit.planned() if _to_retry(audit, subject)]
+
+
+def _to_retry(audit: Audit, subject: IntentTrace) -> list[Call]:
+    shown = any(call.outcome == "committed" for call in subject.views)
+    unshown = audit.terms.has("keyed") and subject.acts and not shown
+    return [*(audit.to_retry(subject) if unshown else ()), *audit.changes_to_retry(subject)]

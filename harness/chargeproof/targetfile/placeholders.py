@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any, Final
 
 from ..errors import suggestion
+from ..model.operations import KINDS
 from . import witness_checks
 from .fields import Table
 from .load import Loaded
@@ -35,6 +36,7 @@ TEXT_READS: Final = frozenset(
     | {"priced", "price_currency", "billed"}
 )
 REPLY_READS: Final = MONEY_READS | TEXT_READS | {"state", "account", "output"}
+FIGURE_READS: Final = frozenset({"authorized", "captured", "refunded", "net"})
 REQUEST_READS: Final = frozenset({"amount", "currency", "key", "token", "id", "object", "account"})
 
 
@@ -58,8 +60,9 @@ def check(loaded: Loaded) -> dict[str, str]:
                     message = f"`{tested}` is not read. {suggestion(tested, operation.read)}"
                     raise loaded.source.error(["operations", name, "outcomes"], message)
     for name, operation in loaded.file.operations.items():
+        known = REPLY_READS | (FIGURE_READS if KINDS[operation.kind].shows_figures else NOTHING)
         for request in (operation, *operation.also):
-            _check_reads(loaded, ["operations", name], request.read, REPLY_READS | used)
+            _check_reads(loaded, ["operations", name], request.read, known | used)
     for name, route in loaded.file.witness.routes.items() if loaded.file.witness else ():
         _check_reads(loaded, ["witness", name], route.read, REQUEST_READS | used)
     if loaded.file.witness:

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from ..history.events import Outcome
 from ..model.money import Format, Money
+from ..model.provider import Status
 from .fields import (
     Amount,
     Choices,
@@ -155,6 +156,8 @@ class Operation(Request):
     """Tried in order, before `states` and the status code."""
     states: dict[OutcomeWord, Words] = {}
     """The API's words for each outcome, as found by `read.state`."""
+    statuses: dict[Annotated[Status, Lowered], Words] = {}
+    """The API's words for each state of a payment, as found by `read.state`."""
     invalid: dict[str, InvalidRequest] = {}
     variants: dict[str, Variant] = {}
     sign: Sign | None = None

@@ -105,6 +105,8 @@ class TermsTable(Table):
     slots: Annotated[int, Field(ge=1, le=32)] | None = None
     price: Amount | None = None
     """What a platform's plan charges for the action."""
+    over_capture: Annotated[Amount, Field(le=10)] | None = None
+    """How far past its authorization a payment may be captured, as a fraction."""
     other_content: Annotated[Literal["refuses", "replays"], Lowered] | None = None
     """What a used key may do with other content: `replays` allows the first result."""
     effect_optional: bool = False

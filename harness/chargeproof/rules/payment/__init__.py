@@ -1,0 +1,1 @@
+"""The rules of payments that are captured, voided and refunded."""
