@@ -53,7 +53,7 @@ RULES: Final = (
         "Store each change before you accept it, resume it after a restart, and keep a webhook"
         " that comes before its payment is booked."
     ),
-    retries.unstable_replay.also(changes.replay_is_stable),
+    retries.unstable_replay.also(changes.replay_is_stable).echoing("books-mismatch"),
     retries.false_refusal.also(progress.change_is_let_in),
     access.invalid_accepted,
     limits.unchecked_request,

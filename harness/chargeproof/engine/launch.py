@@ -165,6 +165,7 @@ class _Launch:
             raise error
 
     def _opening(self) -> events.Opened:
+        main = self.binding.loaded.file.operations[self.binding.profile.acts[0]]
         options, file = self.options, self.binding.loaded.file
         return events.Opened(
             format=events.FORMAT,
@@ -173,7 +174,7 @@ class _Launch:
             seed=self.seed,
             terms=self.binding.profile.terms,
             injector="toxiproxy" if options.uses_toxiproxy else "built-in",
-            target=self.secrets.scrub(f"{file.target.url} {file.operations['act'].request}"),
+            target=self.secrets.scrub(f"{file.target.url} {main.request}"),
             partial=("one stored plan",) if self.replay else tuple(_left_out(options)),
             shard=options.shard,
             replay=self.replay,
