@@ -55,6 +55,8 @@ class RunOptions(ReplayOptions, total=False):
     faults: Sequence[str] | None
     """Fire only these. Empty for none; None for all."""
     fail_fast: bool
+    baseline: StrPath | None
+    """Earlier evidence. Only findings that it lacks fail the run."""
     shard: tuple[int, int] | None
     scenarios: Sequence[Plan]
     """Run in the sweep, beside the contract's own."""

@@ -117,6 +117,9 @@ run_options: Callable[[Any], Any] = stacked(
         help="Of sweep, explore and fuzz.",
     ),
     click.option("--fail-fast", is_flag=True, help="Stop at the first error, once it is shrunk."),
+    click.option(
+        "--baseline", type=PATH, metavar="DIR", help="Fail only on findings that DIR lacks."
+    ),
     click.option("--faults", callback=_faults, metavar="A,B|none", help="Fire only these faults."),
     click.option(
         "--shard", callback=_shard, metavar="I/N", help="Run one share of the plans; needs --seed."

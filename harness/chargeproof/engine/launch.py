@@ -18,7 +18,7 @@ from ..environment.known_secrets import known_secrets
 from ..environment.options import Options
 from ..environment.session import Session
 from ..errors import RunStopped, SetupError, UsageError, first_error
-from ..evidence import build_check, bundle
+from ..evidence import baseline, build_check, bundle
 from ..evidence.subjects import normalised
 from ..gc_tuning import collecting_seldom
 from ..history import events, store
@@ -70,6 +70,10 @@ class _Launch:
     def __init__(self, loaded: Loaded, options: Options, listen: Listener, replay: bool = False):
         self.options, self.listen, self.replay = options, listen, replay
         self.binding = _narrowed(bind(loaded, options.rules, options.uses_toxiproxy), options)
+        self.baseline = baseline.read(options.baseline, self.binding.contract.name)
+        self.binding = _with_terms(
+            self.binding, waivers=(*self.binding.profile.terms.waivers, *self.baseline.waivers)
+        )
         self.seed = entropy.randbelow(10**6) if options.seed is None else options.seed
         self.secrets = known_secrets(self.binding)
         self.subjects = normalised(options.subjects.items())
@@ -181,6 +185,7 @@ class _Launch:
             subjects=self.subjects,
             asked_subjects=tuple(self.asked),
             explores=options.plans if "explore" in options.phases and not self.replay else 0,
+            baseline=self.baseline.name,
             extra_rules=tuple(rule.id for rule in options.rules),
         )
 
@@ -200,7 +205,11 @@ def _narrowed(binding: Binding, options: Options) -> Binding:
             f"The fault {name} was asked for, and cannot fire on this target. To fire it,"
             f" {TO_ADD[need]}. Or leave it out of --faults."
         )
-    terms = msgspec.structs.replace(terms, capabilities=capabilities, faults=faults)
+    return _with_terms(binding, capabilities=capabilities, faults=faults)
+
+
+def _with_terms(binding: Binding, **changes: Any) -> Binding:
+    terms = msgspec.structs.replace(binding.profile.terms, **changes)
     return replace(binding, profile=msgspec.structs.replace(binding.profile, terms=terms))
 
 

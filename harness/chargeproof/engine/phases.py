@@ -250,7 +250,20 @@ class Phases:
             found = (case.best.rule.id for case in self.book.findings())
             self.progress.broken = tuple(dict.fromkeys(found))
         if self.options.fail_fast and any(rule.severity == "error" for rule in self._failed()):
+            await self._look_for_a_plainer_cause()
             raise RunStopped("The run stopped at its first error, as --fail-fast asks.")
+
+    async def _look_for_a_plainer_cause(self) -> None:
+        """A whole run would name the finding by a rule that explains it, so this one must too."""
+        explained = {name for rule in self.book.rules for name in rule.explains}
+        found = [case.best for case in self.book.findings() if case.best.rule.id in explained]
+        runs = [
+            PlanRun(run.plan, run.purpose)
+            for run in self.sweep.queue.calm
+            if any(run.plan.planned_faults() <= each.faults for each in found)
+        ]
+        await self.scheduler.run(self._queue(runs))
+        await self._triage.pursue()
 
     def _queue(self, runs: Iterable[PlanRun]) -> Queue:
         queue = self.scheduler.queue(runs)

@@ -24,10 +24,12 @@ class Triage:
     def __init__(self, book: Findings, scheduler: Scheduler, shrinks: bool = True) -> None:
         self._book, self._scheduler, self._shrinks = book, scheduler, shrinks
         self._spent = 0.0
+        self._tried: dict[Candidate, list[Plan]] = {}
 
     async def pursue(self) -> None:
         """All cases go in step, so that their crashes and waits are shared."""
         cases: list[Candidate] = []
+        replayed: list[Plan] = []
         while cases := [*cases, *self._new(cases)]:
             began, before = time.monotonic(), [_standing(case) for case in cases]
             in_time = self._spent < SECONDS
@@ -35,7 +37,7 @@ class Triage:
             if not orders:
                 return
             await asyncio.gather(*await self._scheduler.run(self._scheduler.queue(orders)))
-            replayed = [order.plan for order in orders if order.purpose == "replay"]
+            replayed += [order.plan for order in orders if order.purpose == "replay"]
             self._spent += min(time.monotonic() - began, SLOW_SECONDS)
             for case in cases:
                 case.abandoned = not case.reruns
@@ -59,9 +61,10 @@ class Triage:
                 yield PlanRun(best.spec, "confirm", first.plan, first.case, alone=True)
             if not slow:
                 return
-        tried = [rerun.spec for rerun in case.reruns]
+        tried = self._tried.setdefault(case, [])
         candidates = self._better(case) if self._shrinks and in_time else []
         candidates = [plan for plan in candidates if plan not in tried and not profile.lacks(plan)]
+        tried += (best.spec, *candidates)
         for plan in candidates:
             for _ in range(RACE_TRIES if slow and not takes_turns(plan) else _tries(plan)):
                 yield PlanRun(plan, "shrink", first.plan, first.case, alone=self._alone(plan))

@@ -19,6 +19,7 @@ class Options:
     phases: tuple[str, ...] = PHASES
     faults: tuple[str, ...] | None = None  # None for all that can fire
     fail_fast: bool = False
+    baseline: Path | None = None  # earlier evidence, whose findings do not fail this run
     report_dir: Path | None = None
     toxiproxy: bool = False
     toxiproxy_url: str | None = None

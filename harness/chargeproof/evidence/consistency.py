@@ -21,7 +21,7 @@ from .manifest import Manifest, read_bytes
 BEST_FIRST: Final[tuple[Verdict, ...]] = ("pass", "inconclusive", "fail")
 OPENING_FACTS: Final = (
     *("version", "started", "target", "subjects"),
-    *("seed", "injector", "partial", "shard"),
+    *("seed", "injector", "partial", "shard", "baseline"),
 )
 
 

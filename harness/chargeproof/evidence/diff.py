@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Final
 
+from msgspec.structs import replace
+
 from ..errors import SetupError
-from ..model.faults import SHARED
+from ..model.faults import RACES, SHARED
 from ..report.folder import REPORT
 from ..report.model import FORMAT, Finding, Report
 from ..report.text import Line
@@ -38,6 +40,7 @@ def diff(old: Report, new: Report) -> Difference:
             f"One run tests the contract `{old.contract}`, and the other `{new.contract}`."
             " Compare runs of one target."
         )
+    old, new = (replace(each, findings=_one_for_each_trigger(each)) for each in (old, new))
     known = [f for f in new.findings if any(_accounts_for(each, f) for each in old.findings)]
     gone = [
         finding
@@ -58,6 +61,15 @@ def diff(old: Report, new: Report) -> Difference:
     )
 
 
+def _one_for_each_trigger(report: Report) -> tuple[Finding, ...]:
+    """A known finding that a further fault now brings out has got worse."""
+    return tuple(
+        replace(finding, faults=faults, also=())
+        for finding in report.findings
+        for faults in finding.triggers
+    )
+
+
 def difference_lines(difference: Difference) -> Iterator[Line]:
     sections = (
         ("New", "✗", "red", [f"{_named(f)}: {f.message}" for f in difference.new]),
@@ -75,7 +87,8 @@ def difference_lines(difference: Difference) -> Iterator[Line]:
 
 def _accounts_for(one: Finding, other: Finding) -> bool:
     """The same breach under further faults is the same finding. Under fewer, it got worse."""
-    return _alike(one, other) and set(one.faults) <= set(other.faults)
+    seen = {*other.faults, *(RACES if RACES.intersection(other.faults) else ())}
+    return _alike(one, other) and seen.issuperset(one.faults)
 
 
 def _alike(one: Finding, other: Finding) -> bool:

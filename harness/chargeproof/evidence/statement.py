@@ -11,11 +11,14 @@ from ..report.folder import MANIFEST
 from ..report.model import Report
 from .manifest import Manifest
 
+FACTS = ("verdict", "truth", "partial")
+
 
 def statement(report: Report, manifest: Manifest, manifest_digest: str) -> bytes:
     # A statement must have a subject. With no build named, it speaks only of its own history.
     subjects = report.subjects or {HISTORY: f"sha256:{manifest.files[HISTORY]}"}
-    facts = {"verdict": report.verdict, "truth": report.truth, "partial": report.partial}
+    facts: dict[str, object] = {name: getattr(report, name) for name in FACTS}
+    facts |= {"baseline": report.baseline} if report.baseline else {}
     configuration = {"name": MANIFEST, "digest": {"sha256": manifest_digest}, "annotations": facts}
     return canonical(
         {
@@ -44,7 +47,7 @@ def _result(report: Report) -> str:
     """In-toto has no word for inconclusive, and a gate must not take it for a pass."""
     if report.verdict != "pass":
         return "FAILED"
-    return "WARNED" if report.findings or report.partial else "PASSED"
+    return "WARNED" if report.findings or report.partial or report.baseline else "PASSED"
 
 
 def _rules(report: Report, *statuses: str) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..report.reported import TRUTH, builds, counted, headline, untested
-from ..report.text import VERDICT_STYLES, Line, wrapped
+from ..report.text import VERDICT_STYLES, Line, baseline_note, wrapped
 from .rejudging import failures_only_in, named
 from .verify import Verified
 
@@ -57,11 +57,12 @@ def _caveats(verified: Verified) -> Iterator[str]:
         )
     if not report.subjects:
         yield "No build is named, so this is not evidence about any one release."
+    yield from baseline_note(report)
     if report.partial:
         yield f"The run was partial: {'; '.join(report.partial)}."
     for finding in report.findings:
         if waiver := finding.waiver:
-            yield f"A finding of {finding.rule} was waived until {waiver.expires}: {waiver.reason}"
+            yield f"A finding of {finding.rule} was {waiver}"
     if verified.trusted_rules:
         yield (
             f"Not judged again: {', '.join(verified.trusted_rules)}. The code of a user's own"

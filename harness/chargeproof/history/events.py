@@ -123,6 +123,7 @@ class Opened(Event, kw_only=True):
     subjects: dict[str, str] = {}
     asked_subjects: tuple[str, ...] = ()  # those checked against the target's version endpoint
     explores: int = 0  # how many plans to draw, on which shards must agree
+    baseline: str | None = None  # which run the waivers of known findings came from
     extra_rules: tuple[str, ...] = ()  # the user's own
 
 

@@ -63,6 +63,14 @@ UNEXPECTED: Final = frozenset(
         "cancellation",
     }
 )
+# A target that lacks one of these does not do that kind of thing, whatever its file says.
+OF_THE_TARGET: Final = frozenset(
+    {"deferred", "artifact", "signed-artifact", "reserves", "cancellation"}
+)
+
+
+def could_apply(rule: Rule, terms: Terms) -> bool:
+    return OF_THE_TARGET.isdisjoint(_unmet(rule, terms))
 
 
 def _unmet(rule: Rule, terms: Terms) -> list[str]:

@@ -10,6 +10,7 @@ from msgspec.json import encode
 from msgspec.structs import replace
 
 from ..history.story import Story
+from ..model import faults
 from ..model.operations import KINDS, Role
 from ..model.plan import Plan
 from ..rules.rule import Breach, Rule
@@ -39,6 +40,12 @@ class Occurrence:
     @property
     def case(self) -> str:
         return f"{self.rule.id} {self.operation} {self.cause}".strip()
+
+    @property
+    def identity(self) -> str:
+        """It does not depend on which plan, or which fault of a family, came first."""
+        families = "+".join(sorted({faults.family(name) for name in self.faults})) or "no-fault"
+        return "/".join(filter(None, (self.rule.id, self.operation, families, self.cause)))
 
     @property
     def size(self) -> tuple[int, int, int]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Final
 
 from ..history.story import Story
+from ..model import faults
 from ..model.terms import Terms, Waiver
 from ..rules.rule import Rule
 from .applicability import judgeable
@@ -58,6 +59,15 @@ class Findings:
     def findings(self) -> list[Candidate]:
         return self._distinct([case for case in self._cases.values() if case.confirmed])
 
+    def by_cause(self) -> list[list[Candidate]]:
+        """The findings, with those that only another fault of the same family tells apart."""
+        groups: dict[object, list[Candidate]] = {}
+        for case in self.findings():
+            waiver = self.waiver_of(case.best)
+            standing = waiver and (waiver.reason, waiver.expires)
+            groups.setdefault((case.best.identity, standing), []).append(case)
+        return [sorted(group, key=_plainest_first) for group in groups.values()]
+
     def suspects(self) -> list[Candidate]:
         """Confirmed candidates, with those that a waiver may cover until they are shrunk."""
         confirmed = [case for case in self._cases.values() if case.confirmed]
@@ -91,7 +101,7 @@ class Findings:
         return [case for case in self._cases.values() if case.dismissed]
 
     def waiver_of(self, occurrence: Occurrence) -> Waiver | None:
-        key = occurrence.rule.id, occurrence.operation, occurrence.faults
+        key = occurrence.rule.id, occurrence.operation, occurrence.faults, occurrence.cause
         covering = (waiver for waiver in self.terms.waivers if waiver.covers(*key))
         return max(covering, key=lambda waiver: waiver.expires, default=None)
 
@@ -151,6 +161,11 @@ class Findings:
         if self.waiver_of(best) or cause.faults == best.faults:
             return True
         return not (inquiring or case.needs_more_than(cause.faults))
+
+
+def _plainest_first(case: Candidate) -> tuple[bool, list[int]]:
+    places = [place for place, name in enumerate(faults.ALL) if name in case.best.faults]
+    return case.was_lucky(case.best), [len(places), *places]
 
 
 def _accounts_for(cause: Occurrence, other: Occurrence) -> bool:

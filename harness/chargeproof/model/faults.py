@@ -115,3 +115,13 @@ DISRUPTIVE: Final = PROCESS | LINK
 # These touch every plan in flight, so plans that use them run in waves of their own.
 SHARED: Final = DISRUPTIVE | at("clock")
 DOUBTFUL: Final = frozenset(name for name, fault in TABLE.items() if fault.doubtful)
+
+
+def family(name: str) -> str:
+    """The faults of one family put a target in the same position, so one fix tends to serve."""
+    if name not in TABLE:
+        return name
+    fault = TABLE[name]
+    if fault.site == "provider":
+        return "doubt" if fault.doubtful else name.removeprefix("provider-")
+    return {"link": "store", "process": "restart"}.get(fault.site, fault.site)

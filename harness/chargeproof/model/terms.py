@@ -21,14 +21,23 @@ class Waiver(Struct, frozen=True, omit_defaults=True):
     expires: date
     operation: str | None = None
     faults: tuple[str, ...] | None = None
+    known: str | None = None  # the cause of a baseline's finding, if that is what it stands for
 
-    def covers(self, rule: str, operation: str, faults: frozenset[str]) -> bool:
+    def covers(self, rule: str, operation: str, faults: frozenset[str], cause: str = "") -> bool:
         """A waiver that lists faults covers findings that need at least one, and no other."""
         if self.rule != rule or self.operation not in (None, operation):
             return False
         if self.faults is None:
             return True
+        if self.known is not None:
+            # Under further faults it is the same finding. Either race may be the one to win.
+            seen = faults | (fault_names.RACES if faults & fault_names.RACES else frozenset())
+            return cause == self.known and seen.issuperset(self.faults)
         return faults <= set(self.faults) and bool(faults) == bool(self.faults)
+
+    def __str__(self) -> str:
+        until = f"waived until {self.expires}: " if self.known is None else ""
+        return until + self.reason
 
 
 class Terms(Struct, frozen=True, kw_only=True):

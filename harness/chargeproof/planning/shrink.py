@@ -13,9 +13,14 @@ def smaller(plan: Plan, suspect: str) -> list[Plan]:
     """`suspect` is the intent that the breach was about."""
     candidates: list[Plan] = []
     for candidate in (*_fewer_steps(plan, suspect), *_simpler(plan)):
-        if candidate != plan and candidate not in candidates:
+        if candidate != plan and candidate not in candidates and _has_its_payments(candidate):
             candidates.append(candidate)
     return candidates
+
+
+def _has_its_payments(plan: Plan) -> bool:
+    made = {step.intent for step in plan.steps if step.do == MAIN}
+    return all(step.intent in made for step in plan.steps if step.do in CHANGES)
 
 
 def steadier(plan: Plan, recurred: bool) -> Iterator[Plan]:

@@ -68,7 +68,7 @@ class RuleItem(_Item):
             self._undecided(f"{rule.id} was never exercised", result.summary)
         if rule.status == "waived":
             waiver = next(f.waiver for f in result.findings if f.rule == rule.id and f.waiver)
-            pytest.xfail(printable(f"waived until {waiver.expires}: {waiver.reason}"))
+            pytest.xfail(printable(str(waiver)))
 
     def _undecided(self, reason: str, detail: str) -> NoReturn:
         """The verdict's item fails, once for all. Where it was deselected, this one must."""

@@ -15,6 +15,7 @@ from ..api.options import RunOptions, StrPath
 from ..api.result import Result
 from ..errors import SetupError
 from ..printable import printable
+from ..report.text import verdict_words
 from . import OPTIONS, SHARED_FOLDER, SUMMARY
 
 RESULTS: Final = pytest.StashKey[dict[Path, Result | str]]()
@@ -35,7 +36,7 @@ def run_for(item: pytest.Item, file: StrPath, **own: Unpack[RunOptions]) -> Resu
     result = api.run(file, **{**options, **own})
     report, source = result.report, item.nodeid if is_test else item.nodeid.partition("::")[0]
     facts = (f"seed {report.seed}", *report.partial, f"evidence: {result.folder}")
-    line = f"{result.verdict.upper()}  {source}  {'; '.join(facts)}"
+    line = f"{verdict_words(report)}  {source}  {'; '.join(facts)}"
     item.user_properties.append((SUMMARY, printable(line)))
     return result
 

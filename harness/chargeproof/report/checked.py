@@ -30,7 +30,7 @@ def check_lines(report: Report, history: History) -> Iterator[Line]:
     yield f"Truth: {report.truth}", "bold"
     for note in (*report.notes, *history.doubts):
         yield from wrapped(note, "yellow")
-    if untested := [rule for rule in report.rules if rule.to_test]:
+    if untested := [rule for rule in report.rules if rule.to_test and rule.applies]:
         yield "Cannot be tested:", "bold"
         yield from ((f"  {rule.id:<21} {rule.to_test}", "") for rule in untested)
     if unfired := [name for name in faults.ALL if name not in history.terms.faults]:

@@ -9,7 +9,7 @@ from ..contracts import CONTRACTS
 from ..errors import SetupError
 from ..history.store import History
 from ..history.story import Story
-from ..judge.applicability import why_not_applicable
+from ..judge.applicability import could_apply, why_not_applicable
 from ..judge.candidates import Candidate
 from ..judge.findings import Findings
 from ..model import faults
@@ -61,7 +61,7 @@ def _report(history: History, extra_rules: Sequence[Rule]) -> Report:
         for call in story.calls:
             if call.reply and call.reply.status and call.reading.checked:
                 statuses[call.sent.operation][str(call.reply.status)] += 1
-    findings = tuple(_finding(history, book, case, n) for n, case in enumerate(book.findings(), 1))
+    findings = tuple(_finding(history, book, each, n) for n, each in enumerate(book.by_cause(), 1))
     explained = book.explained()
     results = tuple(
         _result(history, book, rule, findings, explained.get(rule.id)) for rule in rules
@@ -73,7 +73,7 @@ def _report(history: History, extra_rules: Sequence[Rule]) -> Report:
         *_doubts(history, book, () if failed else results),
         *map(_suspect_stub, points.stubs(usual=False)),
     )
-    current = (w for w in terms.waivers if w.expires >= opened.started.date())
+    current = (w for w in terms.waivers if w.expires >= opened.started.date() and w.known is None)
     unused = tuple(w.rule for w in current if all(finding.waiver != w for finding in findings))
     verdict: Verdict = "fail" if failed else "inconclusive" if doubts else "pass"
     return Report(
@@ -110,6 +110,7 @@ def _report(history: History, extra_rules: Sequence[Rule]) -> Report:
             *_notes(history, book, findings, overshoot),
         ),
         points=points.coverage(),
+        baseline=opened.baseline,
         unused_waivers=unused,
         rules=results,
         findings=findings,
@@ -122,14 +123,21 @@ def _report(history: History, extra_rules: Sequence[Rule]) -> Report:
     )
 
 
-def _finding(history: History, book: Findings, case: Candidate, number: int) -> Finding:
+def _in_order(names: frozenset[str]) -> tuple[str, ...]:
+    return tuple(name for name in faults.ALL if name in names)
+
+
+def _finding(history: History, book: Findings, group: list[Candidate], number: int) -> Finding:
+    case, *others = group
     best, (reproduced, replays) = case.best, case.reproduced
     waiver = book.waiver_of(best)
     return Finding(
         rule=best.rule.id,
         severity=best.rule.severity,
         operation=best.operation,
-        faults=tuple(name for name in faults.ALL if name in best.faults),
+        id=best.identity,
+        faults=_in_order(best.faults),
+        also=tuple(_in_order(other.best.faults) for other in others),
         steps=len(best.spec.steps),
         replay=f"findings/{number}.json",
         message=best.message,
@@ -170,6 +178,7 @@ def _result(
         severity=rule.severity,
         broken_when=rule.broken_when,
         to_test=to_test if status == "not-applicable" else None,
+        applies=status != "not-applicable" or could_apply(rule, history.terms),
         explained_by=cause if status == "explained" else None,
         under_fault={f: n for (name, f), n in sorted(book.under_fault.items()) if name == rule.id},
     )

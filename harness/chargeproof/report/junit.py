@@ -18,6 +18,7 @@ def junit(reported: Reported) -> bytes:
     properties = _add(suite, "properties")
     facts = {"verdict": report.verdict, "truth": report.truth, "seed": str(report.seed)}
     facts |= {f"subject.{name}": digest for name, digest in sorted(report.subjects.items())}
+    facts |= {"baseline": report.baseline} if report.baseline else {}
     for name, value in facts.items():
         _add(properties, "property", name=name, value=value)
     for rule in report.rules:
@@ -51,7 +52,7 @@ def _fill(case: Element, rule: RuleResult, reported: Reported) -> None:
         _add(case, "skipped", told, message=f"waived: {'; '.join(reasons)}")
     elif rule.explained_by:
         _add(case, "skipped", message=broken_too(rule))
-    elif why := untested(report).get(rule.id):
+    elif why := untested(report).get(rule.id, rule.to_test):
         _add(case, "skipped", message=f"untested: {why}")
     else:
         _add(case, "system-out", told or f"Exercised {rule.exercised} times.")

@@ -25,6 +25,7 @@ class RuleResult(Struct, frozen=True, kw_only=True):
     severity: Severity
     broken_when: str
     to_test: str | None = None  # what to add, if it is not applicable
+    applies: bool = True  # false if it is about something that this target does not do
     explained_by: str | None = None  # the rule whose finding stands for this one's breaches
     under_fault: dict[str, int] = {}  # how often it was exercised under each fault, or "none"
 
@@ -46,6 +47,16 @@ class Finding(Struct, frozen=True, kw_only=True):
     first_plan: int  # the failing run that was found first
     cause: str = ""
     waiver: Waiver | None = None
+    id: str = ""  # the same in every run that finds it
+    also: tuple[tuple[str, ...], ...] = ()  # the other faults that bring it out
+
+    @property
+    def triggers(self) -> tuple[tuple[str, ...], ...]:
+        return self.faults, *self.also
+
+    @property
+    def is_known(self) -> bool:
+        return self.waiver is not None and self.waiver.known is not None
 
 
 class Coverage(Struct, frozen=True, kw_only=True):
@@ -90,6 +101,7 @@ class Report(Struct, frozen=True, kw_only=True):
     findings: tuple[Finding, ...]
     coverage: tuple[Coverage, ...]
     points: tuple[PointCoverage, ...] = ()
+    baseline: str | None = None  # the earlier run whose findings do not fail this one
     unused_waivers: tuple[str, ...] = ()  # their rules
 
     @property

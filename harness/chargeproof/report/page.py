@@ -67,7 +67,7 @@ def page(reported: Reported) -> bytes:
 
 
 def _needs(finding: Finding) -> tuple[str, ...]:
-    return finding.faults or ("none",)
+    return tuple(name for each in finding.triggers for name in each or ("none",))
 
 
 def _columns(report: Report) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Final
 
 from ..history.store import History
 from .model import Finding, Report, Status
-from .text import finding_lines, replay_command
+from .text import baseline_note, finding_lines, replay_command
 
 TRUTH: Final = {
     "witness": "the harness played the provider, and saw every effect as it happened",
@@ -51,12 +51,15 @@ def headline(report: Report) -> str:
         return "A waiver has expired."
     if report.verdict == "inconclusive":
         return "This run does not show whether the target is safe."
+    if known := sum(finding.is_known for finding in report.findings):
+        return f"Nothing is worse than in the baseline. Known findings still there: {known}."
     aside = f", with {counted(len(report.findings), 'finding')} waived or only a warning"
     return f"{counted(held, 'rule')} held under test{aside if report.findings else ''}."
 
 
 def gaps(report: Report) -> Iterator[str]:
     """What the run as a whole left untested. Rules have their own reasons."""
+    yield from baseline_note(report)
     if report.partial:
         yield f"This run was partial: {'; '.join(report.partial)}."
     if unfired := [name for name, count in report.faults.items() if not count]:
@@ -68,7 +71,7 @@ def untested(report: Report) -> dict[str, str]:
     return {
         rule.id: rule.to_test or "its trigger was never observed"
         for rule in report.rules
-        if rule.status in ("not-applicable", "not-exercised")
+        if rule.status in ("not-applicable", "not-exercised") and rule.applies
     }
 
 

@@ -2,7 +2,7 @@
 
 import shlex
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Final
 
@@ -53,10 +53,10 @@ def finding_lines(finding: Finding, story: Story, command: str) -> Iterator[Line
     yield "", ""
     yield from row_lines(timeline(story, finding.event), finding.note)
     yield "", ""
+    if finding.also:
+        yield from wrapped(f"Also brought out by: {listed(finding.also)}.", "")
     if finding.waiver:
-        yield from wrapped(
-            f"Waived until {finding.waiver.expires}: {finding.waiver.reason}", "yellow"
-        )
+        yield from wrapped(sentence(str(finding.waiver)), "yellow")
     yield from wrapped(finding.hint, "")
     rate = (
         f"Reproduced {finding.reproduced} of {finding.replays}" if finding.replays else "Seen once"
@@ -67,7 +67,7 @@ def finding_lines(finding: Finding, story: Story, command: str) -> Iterator[Line
 
 def summary_lines(report: Report) -> Iterator[Line]:
     width = max(len(rule.id) for rule in report.rules)
-    for rule in report.rules:
+    for rule in (each for each in report.rules if each.applies):
         mark, style = MARKS[rule.status]
         detail = f"untested: {rule.to_test}" if rule.to_test else f"exercised {rule.exercised}×"
         status = "" if rule.status in ("passed", "not-applicable") else f"{rule.status}, "
@@ -86,6 +86,8 @@ def summary_lines(report: Report) -> Iterator[Line]:
         yield from wrapped(f"Faults that never fired: {', '.join(unfired)}.", "dim")
     if report.partial:
         yield from wrapped(f"This run was partial: {'; '.join(report.partial)}.", "yellow")
+    for note in baseline_note(report):
+        yield from wrapped(note, "yellow")
     for note in report.notes:
         yield from wrapped(note, "dim")
     for reason in report.reasons:
@@ -93,8 +95,27 @@ def summary_lines(report: Report) -> Iterator[Line]:
     count = len(report.findings)
     found = f"{count} finding{'' if count == 1 else 's'}"
     work = f"{report.plans} plans and {report.requests} requests in {report.seconds:.1f} s"
-    line = f"{report.verdict.upper()}  {found}; {work}; truth: {report.truth}; seed {report.seed}"
+    line = f"{verdict_words(report)}  {found}; {work}; truth: {report.truth}; seed {report.seed}"
     yield line, VERDICT_STYLES[report.verdict]
+
+
+def verdict_words(report: Report) -> str:
+    is_relative = report.baseline and report.verdict == "pass"
+    return report.verdict.upper() + (" against a baseline" if is_relative else "")
+
+
+def baseline_note(report: Report) -> Iterator[str]:
+    if report.baseline:
+        known = sum(finding.is_known for finding in report.findings)
+        yield f"This run was judged against {report.baseline}. Findings known from it: {known}."
+
+
+def listed(triggers: Iterable[tuple[str, ...]]) -> str:
+    return ", ".join(" + ".join(each) or "no fault" for each in triggers)
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def broken_too(rule: RuleResult) -> str:

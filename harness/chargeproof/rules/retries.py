@@ -58,11 +58,14 @@ def _result_known_since(story: Story, subject: IntentTrace) -> Event | None:
     return None if deferred else next((visit.commit for visit in subject.commits), None)
 
 
+def _may_refuse_repeats(story: Story) -> bool:
+    return story.terms.has("order-is-intent") or story.terms.has("refuses-repeats")
+
+
 def _returns_result(story: Story, subject: IntentTrace, call: Call) -> bool:
     if call.outcome == "accepted":
         return call.sent.kind == "act"  # the first envelope, replayed
-    may_refuse = story.terms.has("order-is-intent") or story.terms.has("refuses-repeats")
-    if may_refuse and call.is_work and call.heeded:
+    if _may_refuse_repeats(story) and call.is_work and call.heeded:
         return call.outcome != "unknown"  # an order that is paid may be refused
     if call.sent.form_is == "same-intent" and call.outcome == "refused":
         return True
@@ -86,6 +89,8 @@ def unstable_replay(story: Story) -> Verdicts:
         for call in subject.views:
             if call.outcome in ("failed", "refused") and not subject.commits:
                 first.pop(("job", call.content), None)  # what never ran may be tried afresh
+            if first and call.is_work and call.outcome == "refused" and _may_refuse_repeats(story):
+                yield KEPT
             for name, value in _stable_values(story, subject, call):
                 if (key := (name, call.content)) not in first:
                     first[key] = value

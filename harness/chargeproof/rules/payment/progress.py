@@ -23,7 +23,9 @@ def work_is_done(story: Story) -> Verdicts:
             message = f"a {dropped.moves} was accepted, and never sent to the provider"
             yield Breach(message, read.last, "", read)
         elif read.outcome == "accepted" and _knows_the_result(payment):
-            yield Breach("the provider has said, and the payment stays open", read.last, "", read)
+            yield Breach(
+                "the provider gave the result, and the payment stays open", read.last, "", read
+            )
 
 
 def _awaits_its_buyer(payment: Payment) -> bool:
