@@ -30,13 +30,14 @@ SENT = frozenset(events.Sent.__struct_fields__)
 PAST_LAG, PAST_JOB, PAST_LEASE = 3.5, 6, 64
 
 
-def terms_of(contract="idempotent", without="", **given):
+def terms_of(contract="idempotent", without="", having="", **given):
     own = CONTRACTS[contract]
     capabilities = (
         CAPABILITIES | own.capabilities | ({"quote"} if "quote" in own.required else set())
     )
     given = {"money": Money("decimal-string"), **own.terms, **given}
-    return Terms(contract=contract, capabilities=capabilities - set(without.split()), **given)
+    capabilities = capabilities.union(having.split()).difference(without.split())
+    return Terms(contract=contract, capabilities=capabilities, **given)
 
 
 class Writer:
