@@ -1,7 +1,7 @@
 """One run of the harness, in a network namespace of its own that has only loopback.
 
-Nothing that a target sends can leave the machine, and each run has its own Redis or localstripe on
-the usual port. `command` runs this module inside the namespace.
+Nothing that a target sends can leave the machine, and each run has its own Redis, PostgreSQL or
+localstripe. `command` runs this module inside the namespace.
 """
 
 import fcntl
@@ -13,13 +13,15 @@ import struct
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Final
 
 from chargeproof.processes import Child
+from tasks import postgres
 
 from .environments import FIELD, WITH_HARNESS, programs
-from .expected import TARGETS, Service
+from .expected import TARGETS, Service, Target
 
 COST_FILE: Final = "cost.json"
 PORTS: Final[dict[Service, int]] = {"redis": 6379, "localstripe": 8420}
@@ -63,8 +65,15 @@ def _accepts(port: int) -> bool:
 def _run(name: str, folder: Path, options: list[str]) -> int:
     target = TARGETS[name]
     _raise_loopback()
-    if target.service:
-        _start(target.service, folder)
+    with ExitStack() as stack:
+        if target.service == "postgres":
+            os.environ["POSTGRES"] = stack.enter_context(postgres.running())
+        elif target.service:
+            _start(target.service, folder)
+        return _test(target, folder, options)
+
+
+def _test(target: Target, folder: Path, options: list[str]) -> int:
     own = programs(target.environment)
     python = own / "python" if target.environment in WITH_HARNESS else sys.executable
     path = f"{own}{os.pathsep}{os.environ['PATH']}"

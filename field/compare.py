@@ -42,4 +42,5 @@ def described(finding: Finding) -> str:
 
 def _under(column: Column, finding: Finding) -> bool:
     """What is broken with no fault is broken under any."""
-    return column is NO_FAULT or not {*column.faults, *column.akin}.isdisjoint(finding.faults)
+    needed = [fault for faults in finding.triggers for fault in faults]
+    return column is NO_FAULT or not {*column.faults, *column.akin}.isdisjoint(needed)

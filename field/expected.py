@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Final, Literal
 
-Service = Literal["redis", "localstripe"]
+Service = Literal["redis", "postgres", "localstripe"]
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,9 @@ RACES: Final = Column("races", ("overlap", "burst"))
 PROVIDER: Final = Column("provider", ("provider-reply-lost", "provider-late"), ("provider-error",))
 CRASH: Final = Column("crash", ("crash",), ("stop",))
 REDIS: Final = Column("redis", ("link-down", "link-reply-lost", "link-slow"))
-COLUMNS: Final = (NO_FAULT, RACES, PROVIDER, CRASH, REDIS)
+LOST: Final = Column("lost-reply", ("provider-reply-lost",), ("provider-error", "provider-late"))
+WEBHOOK: Final = Column("webhook", ("callback",))
+COLUMNS: Final = (NO_FAULT, RACES, PROVIDER, LOST, WEBHOOK, CRASH, REDIS)
 # Only default runs fire these.
 PROVIDER_ERROR: Final = Column("provider-error", ("provider-error",))
 HANG_UP: Final = Column("hang-up", ("client-abort",))
@@ -31,6 +33,8 @@ DOUBLE: Final = ("double-effect",)
 # Once a crash has freed a key, another tenant can take it. Its owner then gets that result,
 # or is refused if the content differs.
 KEY_TAKEN: Final = ("unstable-replay", "lost-result")
+DRIFT: Final = ("books-mismatch",)
+UNCHECKED: Final = ("unchecked-request",)
 CORRECT: Final[Verdicts] = {NO_FAULT: PASS, RACES: PASS, PROVIDER: PASS, CRASH: PASS}
 
 
@@ -45,6 +49,8 @@ class Target:
     service: Service | None = None
     leave_out: tuple[str, ...] = ()
     """Faults that its default run goes without."""
+    by_column_only: bool = False
+    """Whether it is too slow for a run with every fault."""
 
     @property
     def environment(self) -> str:
@@ -106,6 +112,31 @@ TARGETS: Final = {
         "inferrail/chargeproof.toml",
         {NO_FAULT: PASS, RACES: PASS, PROVIDER: PASS},
         exercises=("overspend", "unbilled-effect", "early-release"),
+    ),
+    "vendure": Target(
+        "vendure/chargeproof.toml",
+        {NO_FAULT: PASS, RACES: DOUBLE, LOST: ("invented-failure",), CRASH: DRIFT},
+        may_break={
+            RACES: (*DRIFT, *UNCHECKED),
+            LOST: (*DOUBLE, *DRIFT, "orphaned-hold"),
+            CRASH: (*DOUBLE, "orphaned-hold"),
+        },
+        service="postgres",
+        by_column_only=True,
+    ),
+    "django-payments-stripe": Target(
+        "django-payments/stripe.toml",
+        {NO_FAULT: PASS, RACES: DRIFT, LOST: DRIFT, WEBHOOK: DRIFT},
+        may_break={RACES: UNCHECKED, WEBHOOK: ("lost-work",)},
+        service="postgres",
+        by_column_only=True,
+    ),
+    "django-payments-paypal": Target(
+        "django-payments/paypal.toml",
+        {NO_FAULT: DRIFT, PROVIDER_ERROR: ("invented-success",)},
+        may_break={NO_FAULT: UNCHECKED},
+        service="postgres",
+        by_column_only=True,
     ),
     "siglume-careful": Target("siglume-tweepy/careful.toml", CORRECT),
     "siglume-naive": Target("siglume-tweepy/naive.toml", {NO_FAULT: DOUBLE}),

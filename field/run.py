@@ -77,7 +77,8 @@ class Result:
 
 
 def cells_of(name: str, seed: int, seeds: int) -> Iterator[Cell]:
-    for column in (*TARGETS[name].breaks, DEFAULT):
+    target = TARGETS[name]
+    for column in (*target.breaks, *([] if target.by_column_only else [DEFAULT])):
         yield from (Cell(name, column, seed + n) for n in range(seeds))
     if name == RARE_RACE.target:
         yield from (Cell(name, RARE_RACE.column, seed + n) for n in range(RARE_RACE.seeds))

@@ -161,8 +161,12 @@ def _of_provider(witness: Witness, contract: Contract) -> dict[Capability, objec
     return {
         "pending": any(route.can_be_pending for route in changing) and not witness.forward,
         "fails-later": any(route.can_fail_later for route in changing) and not witness.forward,
-        "either-pace": any(r.can_be_pending and not r.completes for r in changing),
+        "either-pace": any(r.can_be_pending and r.completes == "either" for r in changing),
         "captures": witness.of_kind("capture"),
+        "holds-the-rest": any(
+            "closes" in route.model_fields_set and not route.closes
+            for route in witness.of_kind("capture")
+        ),
         "reversals": reversals,
         "bars": any(route.if_unknown == "bars" for route in reversals),
         "shown-cost": "cost" in witness.shown,

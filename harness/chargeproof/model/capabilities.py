@@ -60,6 +60,7 @@ Capability = Literal[
     "fails-later",
     "either-pace",
     "captures",
+    "holds-the-rest",
     "reversals",
     "bars",
     "limit",

@@ -58,6 +58,7 @@ class Intent(Data, frozen=True):
     billing: Billing = "final"
     funding: Funding = "wallet"
     stream: bool = False
+    gives_up: bool = False  # its caller sends nothing again, in the audit or under a lasting fault
     completes: Pace = "at-once"  # on a provider route that can do either
 
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ..model import provider
 from ..model.operations import CHANGES, KINDS
-from ..model.plan import Intent, Plan, Step
+from ..model.plan import Aim, Intent, Plan, Step
 from ..model.profile import Profile
 from .faulting import PARKS
 
@@ -24,6 +24,13 @@ UNFINISHED: Final = (
     *(Step(fault=name) for name in ("provider-slow", "provider-fails-later", "callback-lost")),
     *(Step(fault="callback", variant=variant) for variant in ("again", "late")),
 )
+DOUBTS: Final = (
+    Step(faults=(Aim(fault="provider-reply-lost", lasting=True),)),
+    Step(fault="provider-error"),
+    Step(fault="crash", park="after-commit"),
+)
+# As a float, a hundred times this falls just short of a whole number.
+AWKWARD: Final = Decimal("1.15")
 
 
 @dataclass(frozen=True)
@@ -124,6 +131,7 @@ def _of_the_opening(first: State) -> Iterator[tuple[Plan, bool]]:
         for way in UNFINISHED:
             for step in (prelude, *first.changes()):
                 yield first.plan(replace(way, do=prelude.do), step), False
+    yield from ((plan, False) for plan in _given_up(first, (), Step()))
     for way in UNFINISHED:
         for step in first.changes():
             plan = first.plan(step)
@@ -149,6 +157,7 @@ def _upset(state: State, step: Step, after: State) -> Iterator[Plan]:
     for operation, name in state.profile.invalid:
         if operation == step.do:
             yield state.plan(replace(step, invalid=name))
+    yield from _given_up(state, state.steps, step)
     equal = replace(step, request=step.request + 1)
     rivals = _distinct([step, equal, *after.changes(), *state.changes()])
     for way in UNFINISHED:
@@ -160,6 +169,14 @@ def _upset(state: State, step: Step, after: State) -> Iterator[Plan]:
         yield replace(plan, steps=(way, *plan.steps[1:]))
 
 
+def _given_up(state: State, before: tuple[Step, ...], step: Step) -> Iterator[Plan]:
+    """The books must not wait for a retry that may never come."""
+    intents = {"a": replace(state.intent, gives_up=True)}
+    for way in DOUBTS:
+        last = replace(way, do=step.do, amount=step.amount, request=step.request)
+        yield Plan(steps=(*before, last), intents=intents)
+
+
 def _at_the_edges(state: State) -> Iterator[Plan]:
     """One unit too much, parts that come to the whole, and rivals that fit alone or together."""
     terms = state.profile.terms
@@ -169,6 +186,9 @@ def _at_the_edges(state: State) -> Iterator[Plan]:
             continue
         spare = state.intent.amount * terms.over_capture if KINDS[kind].moves == "capture" else 0
         yield state.plan(state.change(kind, 1, spare + CENT))
+        yield state.plan(replace(step, amount=AWKWARD))
+        for currency in state.profile.currencies:
+            yield replace(state.plan(step), intents={"a": replace(state.intent, currency=currency)})
         if len(state.steps) > LONGEST:
             continue
         yield state.plan(*(replace(step, request=step.request + n) for n in range(4)))

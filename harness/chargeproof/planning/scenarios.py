@@ -180,7 +180,7 @@ def _tidied(table: dict[str, Any]) -> dict[str, Any]:
     def fields(each: Any) -> Any:
         if not isinstance(each, dict):
             return each
-        named = {setting_name(key): value for key, value in each.items()}
+        named = {setting_name(key).replace("-", "_"): value for key, value in each.items()}
         if isinstance(named.get("faults"), list):
             named["faults"] = [fields(aim) for aim in named["faults"]]
         return {

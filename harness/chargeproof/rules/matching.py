@@ -7,6 +7,8 @@ from .objects import lives
 
 def cause_of(subject: IntentTrace, visit: ProviderCall) -> Call | None:
     """The act whose content the visit carries, or None if acts of other content may have."""
+    payment = visit.made and visit.made.parent
+    visit = next((each for each in subject.visits if each.made and each.made.id == payment), visit)
     arrived = visit.arrived
     acts = (call for sender in (*subject.sharers, subject) for call in sender.acts)
     earlier = [c for c in acts if c.sent.ref == arrived.ref and c.start < visit.start]

@@ -79,6 +79,8 @@ class Attempt:
 
     def is_repeatable(self, terms: Terms) -> bool:
         """With no key, the same work or the same amount again would be a new request."""
+        if self.thread.intent.gives_up:
+            return False
         if self.is_change:
             return bool(self.key) or self.amount is None
         return terms.has("keyed") or not self.is_work

@@ -71,7 +71,9 @@ class Audit:
         """An act that never arrived is sent again too."""
         held, lost = held_content(subject), [call for call in subject.calls if call.is_work]
         calls = [held] if held else latest_of_each_content(subject) or lost[:1]
-        return [call for call in calls if call.sent.change != "unpaid"]
+        attempts = self.polling.calls.attempts
+        wanted = (call for call in calls if not attempts[call].thread.intent.gives_up)
+        return [call for call in wanted if call.sent.change != "unpaid"]
 
     async def retry_changes(self) -> None:
         for subject in self.planned():

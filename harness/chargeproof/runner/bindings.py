@@ -19,6 +19,7 @@ from ..model.money import ZERO
 from ..model.operations import CHANGES, KINDS, MAIN, Role, in_role
 from ..model.plan import BY_ALIAS, NOMINAL_BUDGET, Account, Intent, Plan, Step
 from ..rules.jobs import room
+from ..rules.payment.trace import payments
 from ..targetfile.requests import Setup
 from ..targetfile.template import names
 from ..witness.record import WatchedIntent, new_marker
@@ -198,10 +199,10 @@ class Bindings:
             total = step.amount or (self.plan.accounts.get(intent.account) or Account()).funds
             amount = self.amounts.money(name).round_down(total * thread.account.scale)
             values["account"] = thread.account.values["order"]
+        elif step.do in CHANGES or KINDS[step.do].shows_figures:
+            amount, currency = self._part(step, thread, name)
         elif not KINDS[step.do].takes_amount:
             amount = None
-        elif step.do in CHANGES:
-            amount = self._part(step, thread, name) if self.terms.allows("part", step.do) else None
         part = {"intruder": "stranger", "unprivileged": "owner"}.get(step.by, step.by)
         own = thread.account
         if step.by == "intruder" and self._accounts_mint_credentials():
@@ -216,19 +217,21 @@ class Bindings:
         marker = self._marker(ref, thread, amount if step.do == MAIN else None, currency)
         return Attempt(step, name, thread, part, marker, key, amount, currency, values, own)
 
-    def _part(self, step: Step, thread: BoundIntent, operation: str) -> Decimal:
-        """The same share of the real payment, which the target may price, as of the plan's."""
-        money, nominal, currency = (
-            self.amounts.money(operation),
-            thread.intent,
-            thread.intent.currency,
-        )
-        visits = self.calls.story.effects(thread.ref)
-        is_priced = self.amounts.of_step(Step(), thread)[0] is not None
-        whole = (None if is_priced or not visits else visits[0].arrived.amount) or thread.amount
-        share = whole * (nominal.amount if step.amount is None else step.amount) / nominal.amount
+    def _part(
+        self, step: Step, thread: BoundIntent, operation: str
+    ) -> tuple[Decimal | None, str | None]:
+        """The same share of the payment that was really made as of the plan's, and its currency."""
+        story, nominal = self.calls.story, thread.intent.amount
+        made = (each for each in payments(story) if each.subject.name == thread.subject)
+        payment = next(made, None)
+        currency = payment.opening.sent.currency if payment else thread.intent.currency
+        if not self.terms.allows("part", step.do):
+            return None, currency
+        money, whole = self.amounts.money(operation), (payment and payment.amount) or thread.amount
+        share = whole * (nominal if step.amount is None else step.amount) / nominal
         amount = money.round_down(share * Decimal("0.75" if step.change else 1), currency)
-        return amount + money.unit(currency) * (amount <= whole < share and not step.change)
+        is_just_over = amount <= whole < share and not step.change
+        return amount + money.unit(currency) * is_just_over, currency
 
     def _marker(
         self, ref: str, thread: BoundIntent, amount: Decimal | None, currency: str | None
@@ -242,7 +245,7 @@ class Bindings:
                 marker.ceiling, marker.cost = thread.amount, thread.cost
             self.markers[ref] = self.session.record.watch(marker)
         marker = self.markers[ref]
-        marker.currency = currency if amount is not None else marker.currency
+        marker.currency = currency if amount is not None and not marker.entries else marker.currency
         if amount is not None and marker.ceiling is not None:
             marker.ceiling = min(marker.ceiling, amount)
         return marker

@@ -96,7 +96,7 @@ def _gather_routes(source: Source, witness: dict[str, Any]) -> dict[str, Any]:
         words = route.get("statuses")
         can_wait = isinstance(words, dict) and "pending" in words
         if can_wait and "completes" not in witness.get(name, {}):
-            route["completes"] = None if pace == "either" else pace
+            route["completes"] = pace
     return {**{key: value for key, value in table.items() if key not in routes}, "routes": routes}
 
 

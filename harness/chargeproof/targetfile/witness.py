@@ -94,7 +94,7 @@ class Route(Reply):
     money: MoneyTable | None = None
     statuses: dict[StatusName, Text] = {}
     """The provider's word for each state of an object, which `{status}` stands for."""
-    completes: Annotated[Pace, Lowered] | None = None
+    completes: Annotated[Literal[Pace, "either"], Lowered] = "either"
     """Whether an object is final in the reply. By default both are tried, if it can be pending."""
     confirmed: bool = False
     """Whether its objects need no confirm. For a lookup: whether it leaves out those that do."""

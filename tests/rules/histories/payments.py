@@ -262,6 +262,9 @@ CASES = (
         suspected(
             "it is shown as void", HELD, void("unknown"), wait(), shows(statuses=("voided",))
         ),
+        suspected(
+            "the rest is forgotten", *PART, wait(), shows(authorized=0), having="holds-the-rest"
+        ),
         kept("it is shown", HELD, shows(authorized=12, statuses=("authorized",))),
     )
     + payment(

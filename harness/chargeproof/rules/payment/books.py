@@ -52,8 +52,7 @@ def books_mismatch(story: Story) -> Verdicts:
 def orphaned_hold(story: Story) -> Verdicts:
     for payment in payments(story):
         if payment.is_witnessed and (books := _last_word(payment)):
-            # A provider may release what a first capture leaves, so only a whole hold counts.
-            held = sum((each.held for each in payment.figures().roots if not each.captured), ZERO)
+            held = payment.surely_held(payment.figures())
             is_short = books.authorized is not None and books.authorized < held - _slack(payment)
             is_ended = books.statuses and {*books.statuses} <= {"failed", "voided", "refunded"}
             if held and (is_short or is_ended) and not agrees(payment, books):
@@ -129,12 +128,12 @@ def _shows(payment: Payment, books: Reading, has: Figures) -> bool:
     was_asked = any(each.granted for each in payment.asking("refund"))
     if not has.roots and was_asked and payment.figures().refunded:
         return False  # a refund that the caller asked for is no duplicate
-    # What a first capture leaves may be held or released, and then may be shown as a refund.
-    rest = has.released + (has.held if has.captured else ZERO)
+    # What a capture releases may be shown as a refund.
+    rest = has.released + has.held - payment.surely_held(has)
     pairs = [(has.captured, has.refunded), (has.captured, has.refunded + rest)]
     pairs += [(has.captured + rest, has.refunded + rest)] if books.refunded is not None else []
     return (
-        near(books.authorized, has.held, ZERO if has.captured else has.held)
+        near(books.authorized, has.held, payment.surely_held(has))
         and near(books.net, has.net)
         and any(near(books.captured, c) and near(books.refunded, r) for c, r in pairs)
         and (not books.statuses or not _statuses(payment, books, has).isdisjoint(books.statuses))

@@ -133,7 +133,7 @@ def _missing(payment: Payment, request: Request, call: Call) -> str | None:
         return None if is_made else "the provider had neither held nor taken anything"
     if kind == "void":
         asked = any(event.seq < call.end for event, _ in payment.made("void"))
-        return "the provider still held it" if has.held and not (asked or has.captured) else None
+        return "the provider still held it" if payment.surely_held(has) and not asked else None
     kinds = (kind, "effect") if kind == "capture" else (kind, "void")
     made = [(e, each) for e, each in payment.made(*kinds) if e.seq < call.end]
     if kind == "capture":

@@ -10,6 +10,7 @@ from ...history.story import NEVER, SUCCESS, Call, IntentTrace, ProviderCall, St
 from ...model import provider
 from ...model.money import ZERO
 from ...model.provider import ROOTS, Create, Object
+from ..matching import cause_of
 
 
 @dataclass(eq=False)
@@ -47,6 +48,14 @@ class Request:
 
 def is_no(call: Call) -> bool:
     return call.outcome in ("refused", "failed") and call.heeded and not call.is_busy
+
+
+def _opening(subject: IntentTrace) -> Call:
+    """The act that made the payment, where acts of other content were sent too."""
+    causes = (cause_of(subject, visit) for visit in subject.visits if visit.made)
+    cause = next(filter(None, causes), None)
+    alike = [call for call in subject.acts if not cause or call.content == cause.content]
+    return next((call for call in alike if call.outcome in SUCCESS), (alike or subject.acts)[0])
 
 
 def requests_of(subject: IntentTrace) -> list[Request]:
@@ -96,7 +105,7 @@ class Payment:
     def __init__(self, story: Story, subject: IntentTrace) -> None:
         self.story, self.terms, self.subject = story, story.terms, subject
         self.requests = requests_of(subject)
-        self.opening = next((c for c in subject.acts if c.outcome in SUCCESS), subject.acts[0])
+        self.opening = _opening(subject)
         self.authorizes = self.opening.sent.operation in self.terms.authorizing
         self.visits = sorted([*subject.visits, *subject.reversals], key=lambda each: each.start)
         self.statements = [call for call in subject.calls if call.kind.shows_figures]
@@ -128,6 +137,11 @@ class Payment:
 
     def figures(self, before: int = NEVER) -> Figures:
         return Figures(tuple(each for each in self.objects(before).values() if each.kind in ROOTS))
+
+    def surely_held(self, has: Figures) -> Decimal:
+        """Unless the target file says otherwise, a first capture may release what it leaves."""
+        keeps = self.terms.has("holds-the-rest")
+        return sum((each.held for each in has.roots if keeps or not each.captured), ZERO)
 
     def made(self, *kinds: str | None) -> list[tuple[Moved, Object]]:
         """Each object of those kinds as it is at the end, with the event that created it."""
