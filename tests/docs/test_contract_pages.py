@@ -6,7 +6,7 @@ from chargeproof.contracts import CONTRACTS
 from chargeproof_fixtures import catalog
 from support.manual import listed, page, rows, ticked
 
-OBLIGATIONS = {"idempotent": 16, "budget": 40, "wallet": 42, "prepay": 33, "platform": 19}
+OBLIGATIONS = {"idempotent": 16, "payment": 18, "budget": 40, "wallet": 42, "prepay": 33, "platform": 19}
 
 pytestmark = pytest.mark.parametrize("name", CONTRACTS)
 
@@ -46,6 +46,6 @@ def test_an_obligation_has_a_rule_or_the_reason_why_not(text):
 
 def test_the_operations_are_the_contracts(name, text):
     contract = CONTRACTS[name]
-    assert listed(text, "Operation") == {*contract.required, *contract.optional}
+    assert listed(text, "Operation") == {*contract.words(*contract.required, *contract.optional)}
     required = [row["Operation"] for row in rows(text, "Operation") if row[""] == "required"]
-    assert tuple(ticked(" ".join(required))) == contract.required
+    assert tuple(ticked(" ".join(required))) == tuple(contract.words(*contract.required))

@@ -123,10 +123,13 @@ def test_the_signing_example_signs_the_bytes_that_are_sent():
 
 def test_the_publishers_guide_checks_and_fails_as_printed(tmp_path):
     guide = page("guides/certify-your-endpoint.md")
-    (tmp_path / "chargeproof.toml").write_text(blocks(guide, "toml")[0])
     check, _, run_broken = blocks(guide, "sh")
+    fails_as_printed(guide, f"{check}{run_broken.strip()} --phases sweep --fail-fast", tmp_path)
+
+
+def fails_as_printed(guide, script, tmp_path):
+    (tmp_path / "chargeproof.toml").write_text(blocks(guide, "toml")[0])
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    script = f"{check}{run_broken.strip()} --phases sweep --fail-fast"
     done = subprocess.run(
         ["bash", "-ec", script], cwd=tmp_path, env=env, capture_output=True, text=True
     )
@@ -134,3 +137,9 @@ def test_the_publishers_guide_checks_and_fails_as_printed(tmp_path):
     assert "The set-up works" in done.stdout
     [finding] = blocks(guide, "text")
     assert re.sub(" +", " ", finding.splitlines()[0]) in re.sub(" +", " ", done.stdout)
+
+
+def test_the_shops_guide_checks_and_fails_as_printed(tmp_path):
+    guide = page("guides/test-a-shop.md")
+    check, run_broken = blocks(guide, "sh")
+    fails_as_printed(guide, f"{check}{run_broken.strip()} --faults none", tmp_path)
