@@ -34,6 +34,7 @@ from .template import names
 OutcomeWord = Annotated[Outcome, Lowered]
 ReadName = Annotated[str, BeforeValidator(lambda name: name.strip().lower())]
 Reads = dict[ReadName, Expressions]
+Scheme = Literal["stripe", "standard-webhooks", "hmac-sha256", "adyen", "paypal"]
 
 
 class MoneyTable(Table):
@@ -67,12 +68,19 @@ class MoneyTable(Table):
 class Sign(Table):
     """How a webhook is signed."""
 
-    scheme: Annotated[Literal["stripe", "standard-webhooks", "hmac-sha256"], Lowered]
+    scheme: Annotated[Scheme, Lowered]
     secret: Annotated[Text, Field(min_length=1)]
+    """For `paypal`, the webhook's id."""
     header: Trimmed | None = None
     """The header that carries the signature, if it is not the scheme's usual one."""
     encoding: Annotated[Literal["hex", "base64"], Lowered] = "hex"
     """For `hmac-sha256`."""
+
+    @model_validator(mode="after")
+    def _has_a_header(self) -> Self:
+        if self.scheme == "adyen" and self.header:
+            raise ValueError("an `adyen` signature goes in the body. Take `header` out")
+        return self
 
 
 class Condition(Table):

@@ -1,6 +1,6 @@
 """The tables that describe a provider's webhooks."""
 
-from typing import Annotated, Any, Final, get_args
+from typing import Annotated, Any, Final, Literal, get_args
 
 from pydantic import BeforeValidator
 
@@ -9,7 +9,9 @@ from .fields import Command, Headers, Lowered, RequestLine, Table, Word, Words, 
 from .requests import Sign
 from .template import names
 
-State = Annotated[Status, Lowered]
+# `unconfirmed` is the word for a pending object that waits for its confirm.
+StatusWord = Literal[Status, "unconfirmed"]
+State = Annotated[StatusWord, Lowered]
 States = Annotated[list[State], BeforeValidator(listed, json_schema_input_type=list[State] | State)]
 Names = Annotated[list[Word], BeforeValidator(listed, json_schema_input_type=list[str] | str)]
 
@@ -32,7 +34,7 @@ class Callback(Table):
     json_: Any = None
     form: dict[str, Any] | None = None
     on: States = []
-    """The states that it is sent for. By default, every one but pending."""
+    """The states that it is sent for. By default, every one but pending and unconfirmed."""
     of: Names = []
     """The routes whose objects it is sent for. By default, all."""
     types: Words = []

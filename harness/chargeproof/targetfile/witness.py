@@ -4,10 +4,9 @@ from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Any, Final, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, model_validator
 
 from ..model.plan import Pace
-from ..model.provider import Status as ObjectStatus
 from .fields import (
     Choices,
     Expression,
@@ -22,19 +21,22 @@ from .fields import (
     Words,
     listed,
 )
+from .replies import Decline, OtherReply, Pages, Refused
+from .replies import Reply as Reply
 from .requests import MoneyTable, ReadName, Reads
 from .template import names
 from .webhooks import Callback as Callback
-from .webhooks import Event, Names
+from .webhooks import Event, Names, StatusWord
 
-Status = Annotated[int, Field(ge=200, le=599)]
 RouteKind = Literal[
     "effect", "authorize", "confirm", "capture", "void", "refund", "lookup", "quote", "stub"
 ]
-# `unconfirmed` is the word for a pending object that waits for its confirm.
-StatusWord = Literal[ObjectStatus, "unconfirmed"]
 StatusName = Annotated[StatusWord, Lowered]
-Refusal = Literal["unknown", "wrong-state", "too-much", "nothing-left", "in-use", "other-content"]
+# Where a route has a word for one of these, `{status}` prefers it to that of the object's state.
+FinerWord = Literal["partly-captured", "partly-voided", "partly-refunded", "refunded"]
+Refusal = Literal[
+    "unknown", "wrong-state", "too-much", "nothing-left", "duplicate", "in-use", "other-content"
+]
 # A filter on when an object was made, in seconds since 1970.
 MadeAt = Literal["created>", "created>=", "created<", "created<="]
 Callbacks = Annotated[
@@ -44,44 +46,18 @@ Callbacks = Annotated[
 # The kinds of route that make a payment, and those that change anything.
 PAYING: Final = ("effect", "authorize")
 CHANGING: Final = (*PAYING, "confirm", "capture", "void", "refund")
-
-
-class Reply(Table):
-    status: Status = 200
-    headers: Headers = {}
-    reply: Any = None
-    """The body: a table or list is sent as JSON, a string as it is."""
-
-
-class Decline(Reply):
-    status: Status = 402
-
-
-class Refused(Reply):
-    status: Status = 400
-
-
-class OtherReply(Reply):
-    commits: bool = False
-    """Whether this reply reports an effect that happened."""
-
-
-class Pages(Table):
-    """How a list is cut into pages. Its entries are then newest first."""
-
-    limit: Expressions = []
-    size: Annotated[int, Field(ge=1, le=1000)] = 10
-    """The limit, if the request gives none."""
-    largest: Annotated[int, Field(ge=1, le=1000)] = 100
-    """The most that a page holds, whatever the request asks for."""
-    after: Expressions = []
-    """The id of the last entry of the page before."""
-    before: Expressions = []
+OF_KEYS: Final = (
+    "stores_errors",
+    "locks_key",
+    "compares_content",
+    "ignores_content",
+    "keys_per_account",
+)
 
 
 class Route(Reply):
     request: RequestLine
-    """A method and a path. `{name}` matches one segment of the path."""
+    """A method and a path. `{name}` matches one segment of the path, and `**` any number."""
     kind: Annotated[RouteKind, Lowered]
     like: Word | None = None
     """Another route, whose settings lie under this one's."""
@@ -90,9 +66,9 @@ class Route(Reply):
     has: Expressions = []
     """Expressions that must each find something, likewise."""
     read: Reads = {}
-    """`amount`, `currency`, `key`, `account`, `object` or `token`, or a name for replies."""
+    """`amount`, `currency`, `key`, `account`, `object`, `reference`, `token`, or any other."""
     money: MoneyTable | None = None
-    statuses: dict[StatusName, Text] = {}
+    statuses: dict[Annotated[Literal[StatusWord, FinerWord], Lowered], Text] = {}
     """The provider's word for each state of an object, which `{status}` stands for."""
     completes: Annotated[Literal[Pace, "either"], Lowered] = "either"
     """Whether an object is final in the reply. By default both are tried, if it can be pending."""
@@ -101,7 +77,11 @@ class Route(Reply):
     keeps_declined: bool = False
     """Whether a payment that it declines stays, as a failed object."""
     refund_voids: bool = False
-    """For an authorization: whether a refund before any capture voids it."""
+    """For an authorization or a refund: whether a refund before any capture is a void."""
+    receipt: bool = False
+    """Whether its reply only acknowledges. What the provider forbids is accepted, then fails."""
+    unique_reference: bool = False
+    """Whether it refuses a `read.reference` that a standing object of its kind has."""
     closes: bool = False
     """For a capture: whether it releases what it does not take."""
     free: bool = False
@@ -147,6 +127,8 @@ class Route(Reply):
     """Whether it answers 409 while the key's first request is running."""
     compares_content: bool = False
     """Whether it refuses a used key unless the path and every parameter are the same."""
+    ignores_content: bool = False
+    """Whether a used key gets its first result whatever it asks for."""
     keys_per_account: bool = False
     """Whether each credential has keys of its own."""
     replay_headers: Headers = {}
@@ -158,15 +140,28 @@ class Route(Reply):
     replies: dict[str, OtherReply] = {}
     """Other replies that the provider can give, each tried in the sweep."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _a_receipt_is_never_final(cls, data: object) -> object:
+        if isinstance(data, dict) and data.get("receipt") is True:
+            return {**data, "completes": "later"}
+        return data
+
     @model_validator(mode="after")
     def _settings_fit(self) -> Self:
+        if self.receipt and self.kind not in ("capture", "void", "refund"):
+            raise ValueError('`receipt` is for kind = "capture", "void" or "refund"')
         if self.completes == "later" and "pending" not in self.statuses:
+            setting = "`receipt`" if self.receipt else 'completes = "later"'
             raise ValueError(
-                'completes = "later" needs a word for pending: statuses = { pending = "queued" }'
+                f'{setting} needs a word for pending: statuses = {{ pending = "queued" }}'
             )
-        keyed = ("stores_errors", "locks_key", "compares_content", "keys_per_account")
-        if self.deduplicates is None and any(getattr(self, name) for name in keyed):
+        if self.deduplicates is None and any(getattr(self, name) for name in OF_KEYS):
             raise ValueError("its settings for keys need deduplicates = true")
+        if self.compares_content and self.ignores_content:
+            raise ValueError("it has both `compares-content` and `ignores-content`. Keep one")
+        if self.unique_reference and not self.read.get("reference"):
+            raise ValueError('`unique-reference` needs read.reference = "$request.body#/invoice"')
         if self.if_unknown == "bars" and self.kind not in ("void", "refund"):
             raise ValueError('if-unknown = "bars" is for kind = "void" or "refund"')
         if self.events and self.event is None:

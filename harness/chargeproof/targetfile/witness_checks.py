@@ -8,7 +8,8 @@ from . import expression
 from .load import Loaded
 from .source import Place
 from .template import strings
-from .witness import CHANGING, StatusWord, Witness
+from .webhooks import StatusWord
+from .witness import CHANGING, Witness
 
 # Each operator of a template, with the type of its value, an example, and the keys beside it.
 OPERATORS: Final[dict[str, tuple[type, str, set[str]]]] = {
@@ -17,7 +18,15 @@ OPERATORS: Final[dict[str, tuple[type, str, set[str]]]] = {
     "$if": (object, '"{count}", then = "{items}"', {"then", "else"}),
     "$asks": (list, '["customer"]', set()),
     "$null": (bool, "true", set()),
+    "$each": (str, '"refund"', set()),
+    "$time": (str, '"{created}"', set()),
+    "$digest": (object, '"$request.header.Authorization"', set()),
+    "$compact": (dict, '{ note = "$request.body#/note" }', set()),
+    "$flat": (dict, '{ metadata = "$request.body#/metadata" }', set()),
+    "$verifies": (object, '"$request.body"', set()),
+    "$certificate": (bool, "true", set()),
 }
+CHOICES: Final = {"$each": ["capture", "void", "refund"], "$time": ["{created}", "{now}"]}
 
 
 def check(loaded: Loaded, witness: Witness) -> None:
@@ -26,6 +35,10 @@ def check(loaded: Loaded, witness: Witness) -> None:
     types = {name for route in witness.routes.values() for name in route.events}
     for name, route in witness.routes.items():
         _check_template(loaded, ["witness", name], route.model_dump())
+        # A capture has its payment's templates, so one that showed captures would never end.
+        if any("$each" in table for table in _tables(route.templates)):
+            message = "`$each` cannot be used in a template. Move it to the `reply`."
+            raise loaded.source.error(["witness", name, "templates"], message)
         if "of" in own.get(name, {}):  # a ready-made route may name one that the file takes out
             _require(
                 loaded, ["witness", name, "of"], route.of, making, "a route that makes objects"
@@ -66,6 +79,10 @@ def _check_template(loaded: Loaded, place: Place, template: Any) -> None:
             if not isinstance(table[operator], kind) or table.keys() - beside != {operator}:
                 fix = f'Write it like {{ "{operator}" = {example} }}.'
                 raise loaded.source.error([*place, operator], f"it is not well formed. {fix}")
+            if choices := CHOICES.get(operator):
+                _require(
+                    loaded, [*place, operator], [table[operator]], choices, "one of its values"
+                )
         states = [name for name in table.get("$status", ()) if not name.isdecimal()]
         _require(loaded, [*place, "$status"], states, [*get_args(StatusWord), "other"], "a state")
 

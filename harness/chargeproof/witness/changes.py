@@ -2,16 +2,17 @@
 
 from dataclasses import replace
 from itertools import product
-from typing import Final
+from typing import Final, cast
 
 from ..history.events import Answer as Word
-from ..model.provider import ROOTS, Kind
+from ..model.provider import ROOTS, WHOLE, Kind, Object
 from ..targetfile import expression
 from ..targetfile.expression import Message
 from ..targetfile.template import as_text
 from ..targetfile.witness import Refusal, Route
 from ..transport.client import Response
-from .keys import Outcome
+from . import parts
+from .keys import Outcome, account_of
 from .objects import LifeCycle
 from .provider import Provider, text_at
 from .record import Entry, new_id
@@ -34,25 +35,26 @@ class Changes:
         if route.kind in ROOTS:
             if entry.key in record.barred:
                 return self.refused(entry, None)
-            self._life.create(entry)
             waits = any(confirm.applies_to(entry.route_name) for confirm in self._confirms)
             entry.unconfirmed = waits and not route.confirmed
-            if not entry.unconfirmed:
+            if not entry.unconfirmed and _is_duplicate(entry):
+                return self.refused(entry, "duplicate")
+            self._life.create(entry)
+            if entry.unconfirmed:
+                self._webhooks.announce(entry)
+            else:
                 self._life.proceed(entry)
             return self.success(entry)
         payments = self._named(entry)
         if route.if_unknown == "bars":
             return self._bar(entry, payments)
-        if not payments:
-            return self.refused(entry, "unknown")
-        if route.kind == "confirm":
-            return self._confirm(entry, payments[-1])
-        payment = payments[-1]
-        voids = route.kind == "refund" and payment.route.refund_voids and not payment.state.captured
-        if voids and payment.amount is not None and entry.amount not in (None, payment.amount):
-            return self.refused(entry, "wrong-state", payment)  # a void is never of a part
-        if rejection := self._life.create(entry, payment, "void" if voids else None):
-            return self.refused(entry, rejection, payment)
+        payment = payments[-1] if payments else None
+        if payment and route.kind == "confirm":
+            return self._confirm(entry, payment)
+        if why := self._change(entry, payment) if payment else "unknown":
+            if not route.receipt or why in route.refusals:
+                return self.refused(entry, why, payment)
+            self._life.doom(entry, why, payment)
         self._life.proceed(entry)
         return self.success(entry)
 
@@ -79,7 +81,8 @@ class Changes:
         answer = view.answer(other) if other else view.success(template)
         # A whole stream is as good as a bill, since its reader can count what it got.
         bills = "cost" in template.shown or not self._provider.terms.has("shown-cost")
-        return Outcome(answer, "ok", entry, final=bills and bool(view.values["final"]))
+        final = bills and bool(view.values["final"]) and not route.receipt
+        return Outcome(answer, "ok", entry, final=final, refusal=entry.refusal)
 
     def refused(self, entry: Entry, why: Refusal | None, payment: Entry | None = None) -> Outcome:
         """With no reason, it is a decline."""
@@ -96,19 +99,45 @@ class Changes:
             self._life.finish(entry)
             await entry.intent.until(lambda: self._webhooks.were_accepted(entry), seconds)
 
-    def forge(self, entry: Entry) -> None:
-        """Announce an object that was never made."""
-        entry.cost = entry.amount and self._provider.money(entry.route).round_down(entry.amount / 9)
-        forgery = self._webhooks.forge(entry.imagined(entry.intent.ref))
-        self._provider.in_background(entry.intent, forgery)
+    def forge(self, entry: Entry) -> bool:
+        """Announce a payment that the call was to make or confirm, unless it can be pending."""
+        route, amount = entry.route, entry.amount
+        if route.kind in ROOTS:
+            never_made = Object(entry.id, cast(Kind, route.kind), amount or WHOLE)
+            cost = amount and self._provider.money(route).round_down(amount / 9)
+            forged = replace(entry, outside=never_made, cost=cost)
+        elif route.kind == "confirm" and (named := self._named(entry)) and named[-1].unconfirmed:
+            forged = replace(named[-1], aim=entry.aim, point=entry.point)
+        else:
+            return False
+        if not forged.route.can_be_pending:
+            self._provider.in_background(entry.intent, self._webhooks.forge(forged))
+        return not forged.route.can_be_pending
 
     def of_no_intent(self, route: Route, request: Message) -> Answer:
         """A capture, void or refund of something that the provider has never seen."""
         view = self._views.blank(route, request)
-        if route.if_unknown != "bars":
+        if route.if_unknown == "bars":
+            self._note_bar(route, request)
+        elif not route.receipt or "unknown" in route.refusals:
             return view.refusal(route, "unknown")
-        self._note_bar(route, request)
         return view.answer(route)
+
+    def _change(self, entry: Entry, payment: Entry) -> Refusal | None:
+        """Make the capture, void or refund, or say why not."""
+        route, refunds = entry.route, entry.route.kind == "refund"
+        may_void = route.refund_voids or payment.route.refund_voids
+        voids = refunds and may_void and not payment.state.captured
+        if voids and payment.amount is not None and entry.amount not in (None, payment.amount):
+            return "wrong-state"  # a void is never of a part
+        if _is_duplicate(entry):
+            return "duplicate"
+        name = text_at(route.read.get("object", []), entry.request)
+        asked = name or f"{entry.request.url} {entry.request.text}"
+        captures = [each for each in parts.changes_of(payment, "capture") if each.id in asked]
+        if refunds and captures and (why := parts.cap_refund(entry, captures[-1])):
+            return why
+        return self._life.create(entry, payment, "void" if voids else None)
 
     def _declined(self, entry: Entry) -> Entry | None:
         """The payment that a decline is about, if the provider has one."""
@@ -122,22 +151,24 @@ class Changes:
         return entry
 
     def _named(self, entry: Entry) -> list[Entry]:
-        """The payments that the request names, by an id or a provider key."""
+        """The payments that the request names, by an id, a provider key or a reference."""
         entries = list(entry.intent.entries.values())
         if where := entry.route.read.get("object"):
             name = text_at(where, entry.request) or ""
-            found = [e for e in entries if name and (e.id in name or e.key == name)]
+            found = [e for e in entries if name and (e.id in name or name in (e.key, e.reference))]
             marked = entries if name.lower() == entry.intent.ref else []
         else:
             _, names = self._provider.record.named(entry.request)
             found = [e for e in entries if e.id in names] or [e for e in entries if e.key in names]
             marked = entries if entry.intent.ref in names else []
         payments = dict.fromkeys(each.payment for each in found or marked)
-        return [each for each in payments if entry.route.applies_to(each.route_name)]
+        return [p for p in payments if not p.outside and entry.route.applies_to(p.route_name)]
 
     def _confirm(self, entry: Entry, payment: Entry) -> Outcome:
         if not payment.unconfirmed or payment.state.status != "pending":
             return self.refused(entry, "wrong-state", payment)
+        if _is_duplicate(payment):
+            return self.refused(entry, "duplicate", payment)
         payment.unconfirmed, payment.in_call, payment.heard = False, True, False
         payment.visit, route, fault = entry.visit, payment.route, payment.aim.fault
         # A fault of the life cycle could not act on the call that only made the object.
@@ -175,3 +206,15 @@ class Changes:
                 f" Set read.id in [witness.{entry.route_name}]."
             )
         return as_text(found)
+
+
+def _is_duplicate(entry: Entry) -> bool:
+    def identity(each: Entry) -> tuple[object, ...]:
+        kind = each.route.kind
+        return kind in ROOTS or kind, each.reference, account_of(each.route, each.request)
+
+    if not entry.route.unique_reference or not entry.reference:
+        return False
+    others = (each for each in entry.intent.entries.values() if not each.unconfirmed)
+    standing = (each for each in others if each.state.status not in ("failed", "voided"))
+    return identity(entry) in map(identity, standing)

@@ -46,8 +46,8 @@ class KeyUse:
     ) -> None:
         name, route = named_route
         self._claims, self._route = claims, route
-        self._content: Hashable = about
-        account = _account(route, request) if route.keys_per_account else None
+        self._content: Hashable = None if route.ignores_content else about
+        account = account_of(route, request)
         scope = None if route.compares_content else name
         self._name = (scope, account, key) if key and route.deduplicates else None
         if route.compares_content:
@@ -97,6 +97,8 @@ class KeyUse:
             self._claims.pop(self._name, None)
 
 
-def _account(route: Route, request: Message) -> Hashable:
+def account_of(route: Route, request: Message) -> Hashable:
+    if not route.keys_per_account:
+        return None
     credentials = (request.header.get(name) for name in CREDENTIALS)
     return *credentials, text_at(route.read.get("account", []), request)

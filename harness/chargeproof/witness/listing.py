@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from ..model.provider import ROOTS
 from ..targetfile import expression
 from ..targetfile.expression import Message
+from ..targetfile.replies import Pages
 from ..targetfile.template import as_text
-from ..targetfile.witness import Pages, Route
+from ..targetfile.witness import Route
 from . import search
 from .provider import text_at
 from .record import Entry, Record, WatchedIntent

@@ -7,6 +7,7 @@ from typing import Final, cast
 from ..history.events import Committed, Moved
 from ..model import provider as model
 from ..model.money import ZERO
+from ..targetfile.witness import Refusal
 from .provider import Provider
 from .record import Entry, WatchedIntent
 from .webhooks import Webhooks
@@ -37,6 +38,13 @@ class LifeCycle:
             self._provider.record.add(entry)
         return rejection
 
+    def doom(self, entry: Entry, why: Refusal, parent: Entry | None) -> None:
+        """Keep what the model has refused as a pending object, which can only fail."""
+        amount = entry.amount if entry.amount is not None or parent is None else parent.amount
+        kind, payment = cast(model.Kind, entry.route.kind), parent.id if parent else None
+        entry.refusal, entry.outside = why, model.Object(entry.id, kind, amount or ZERO, payment)
+        self._provider.record.add(entry)
+
     def proceed(self, entry: Entry) -> None:
         """Finish the entry now, or leave it pending and finish it later."""
         route, fault = entry.route, entry.aim.fault
@@ -50,7 +58,7 @@ class LifeCycle:
 
     def finish(self, entry: Entry, fails: bool = False) -> None:
         payment, log = entry.payment, entry.intent.log
-        before = payment.state
+        before, fails = payment.state, fails or entry.refusal is not None
         if self._step(entry, model.Fail(entry.id) if fails else model.Finish(entry.id)):
             return  # something else has ended it already
         takes = entry.state.kind in ("effect", "capture") and not fails
@@ -78,11 +86,14 @@ class LifeCycle:
 
     def _step(self, entry: Entry, move: model.Move) -> model.Rejection | None:
         intent = entry.intent
-        after = model.step(intent.objects, move)
+        after = model.step({entry.id: entry.outside} if entry.outside else intent.objects, move)
         if isinstance(after, str):
             return after
-        intent.objects = after
-        intent.log.record(Moved(visit=entry.visit, move=move))
+        if entry.outside:
+            entry.outside = after[entry.id]
+        else:
+            intent.objects = after
+            intent.log.record(Moved(visit=entry.visit, move=move))
         return None
 
     def _price(self, entry: Entry) -> None:

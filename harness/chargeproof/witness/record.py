@@ -16,8 +16,10 @@ from urllib.parse import unquote
 from ..history.log import PlanLog
 from ..model.plan import Aim, Billing, Pace, Point
 from ..model.provider import WHOLE, Object, Objects
+from ..targetfile import expression
 from ..targetfile.expression import Message
-from ..targetfile.witness import Route
+from ..targetfile.template import as_text
+from ..targetfile.witness import Refusal, Route
 from .arming import ArmedFaults
 
 MARKER: Final = re.compile(r"cp[0-9a-f]{14}", re.IGNORECASE)
@@ -61,22 +63,30 @@ class Entry:
     in_call: bool = True
     heard: bool = False  # the target got the reply to its call
     seen_pending: int = 0  # by how many lookups
+    capture: "Entry | None" = None  # the one that a refund names
+    refusal: Refusal | None = None  # why it is bound to fail, though its call got a receipt
+    outside: Object | None = None  # its state, if it is refused or forged, and so not in the model
     created: int = field(default_factory=lambda: int(time.time()))
 
     @property
     def state(self) -> Object:
-        return self.intent.objects[self.id]
+        return self.outside or self.intent.objects[self.id]
 
     @property
     def payment(self) -> "Entry":
         return self.intent.entries.get(self.state.parent or "", self)
 
+    @cached_property
+    def reference(self) -> str:
+        """The target's own name for it."""
+        return as_text(expression.first(self.route.read.get("reference", []), self.request))
+
     def imagined(self, ref: str) -> "Entry":
-        """The entry as a success of an intent that no plan has, for a lie or a forgery."""
+        """The entry as a success of an intent that no plan has, for a lie."""
         intent = WatchedIntent(ref, self.intent.log, "final", "at-once")
         intent.currency, amount = self.intent.currency, self.amount or WHOLE
         intent.objects = {self.id: Object(self.id, "effect", amount, None, "succeeded", amount)}
-        return replace(self, intent=intent)
+        return replace(self, intent=intent, outside=None)
 
     def is_filed_under(self, key: str) -> bool:
         """The key is something that its request held, or a search that names it."""
@@ -144,6 +154,7 @@ class Record:
         self.barred: set[str] = set()  # keys that a reversal has ruled out
         self._named: dict[str, WatchedIntent] = {}
         self._shared: set[str] = set()
+        self._referred_to: dict[str, WatchedIntent] = {}
         self._in_stores: dict[str, WatchedIntent] = {}
 
     def watch(self, intent: WatchedIntent) -> WatchedIntent:
@@ -176,6 +187,13 @@ class Record:
         entry.intent.entries[entry.id] = entry
         self.recent.append(entry)
         self.know(entry.id, entry.intent)
+        if entry.reference:
+            self._referred_to[entry.reference] = entry.intent
+
+    def changed_by(self, route: Route, request: Message) -> WatchedIntent | None:
+        """The intent that a call names, or else the last with the reference that it asks for."""
+        wanted = as_text(expression.first(route.read.get("object", []), request))
+        return self.named(request)[0] or self._referred_to.get(wanted)
 
     def sender_of(self, key: str) -> WatchedIntent | None:
         """The one intent with a recent object under a key that no route read as it arrived."""

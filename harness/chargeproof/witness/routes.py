@@ -41,7 +41,8 @@ def _pattern(line: str) -> tuple[re.Pattern[str], list[str]]:
         pattern += re.escape(line[end : match.start()]) + "([^/]+)"
         parameters.append(match[2] + match[3].lower())
         end = match.end()
-    return re.compile(f"{pattern}{re.escape(line[end:])}/?"), parameters
+    pattern = (pattern + re.escape(line[end:])).replace(re.escape("/**"), "(?:/[^/]+)*")
+    return re.compile(f"{pattern}/?"), parameters
 
 
 def stub_for(request: Message, secrets: Secrets) -> str:

@@ -1,9 +1,10 @@
 """The provider's webhooks: when each is sent, how it is signed, and what the target made of it."""
 
 import asyncio
-from base64 import b64encode
+import secrets
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatch
 from typing import Final
 
 from ..history.events import Acknowledged, Answered, Arrived
@@ -178,7 +179,15 @@ class Webhooks:
         if not callback.sign or forged == "unsigned":
             return outgoing
         secret = _wrong() if forged else fill_text(callback.sign.secret, values)
-        return signed(outgoing, callback.sign, secret, delivery.event)
+        return signed(outgoing, callback.sign, secret, delivery.event, self._origin(delivery.entry))
+
+    def _origin(self, entry: Entry) -> str:
+        """A vendor's host is named only to a target whose calls to it are seen to come here."""
+        witness = self._provider.file.witness
+        host = entry.request.header.get("host", "").partition(":")[0]
+        if witness and any(fnmatch(host, listed) for listed in witness.intercept):
+            return f"https://{host}"
+        return str(self._provider.values["witness"])
 
     def _fired(self, entry: Entry) -> None:
         aim = entry.aim
@@ -192,4 +201,5 @@ def _spoilt(fields: dict[str, object], how: str) -> dict[str, object]:
 
 
 def _wrong() -> str:
-    return b64encode(new_id().encode()).decode()
+    """It is valid base64 too, so it serves as any scheme's secret."""
+    return secrets.token_hex(24)
