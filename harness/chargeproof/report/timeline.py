@@ -253,7 +253,7 @@ class _Timeline:
             )
         if arrived.kind not in CHANGES:
             return f"answered on {arrived.route}"
-        if answer.answer == "ok":
+        if answer.answer == "ok" and not answer.refusal:
             did = "confirmed" if arrived.kind == "confirm" else "knew the key, and repeated"
             return f"{did} {shown}" if shown else f"found nothing to {arrived.kind}"
         words = {"declined": "declined", "dropped": "closed the connection"}

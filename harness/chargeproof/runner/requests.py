@@ -14,7 +14,7 @@ from ..targetfile.template import Unbound, fill, fill_text
 from ..transport import bodies
 from ..transport.client import parse_url
 from ..transport.outgoing import Filled, Outgoing, filled
-from ..transport.signing import header_of, signed
+from ..transport.signing import place_of, signed
 from .attempt import Attempt, new_uuid
 
 
@@ -92,8 +92,9 @@ class Requests:
         outgoing = session.callers.outgoing(request, attempt.part, base, attempt.jar)
         if sign := operation.sign:
             spoilt = {at.lower() for patch in patches for at in (*patch.set, *patch.remove)}
-            if f"/headers/{header_of(sign).lower()}" not in spoilt:
-                outgoing = signed(outgoing, sign, fill_text(sign.secret, values), attempt.key)
+            if not any(f"{place_of(sign).lower()}/".startswith(f"{at}/") for at in spoilt):
+                secret, origin = fill_text(sign.secret, values), values.get("witness", "")
+                outgoing = signed(outgoing, sign, secret, attempt.key, origin)
         if step.patch and not is_loopback(parse_url(outgoing.url).host):
             _require_our_amount(step.patch, operation, values)
         await session.client.admit(outgoing, attempt.amount if attempt.is_work else None)

@@ -23,7 +23,7 @@ IN_REQUESTS: Final = frozenset(
 IN_REPLIES: Final = frozenset(
     {"id", "ref", "amount", "currency", "cost", "final", "continues", "status", "parent"}
     | {"captured", "refunded", "held", "created", "confirmed", "now", "object", "code", "private"}
-    | {"items", "count", "more", "first", "last"}
+    | {"items", "count", "more", "first", "last", "source", "source_refunded"}
 )
 # The judge must see from a reply's own template whether it is a bill.
 OF_BILLS: Final = frozenset({"cost", "final", "continues"})
@@ -37,7 +37,9 @@ TEXT_READS: Final = frozenset(
 )
 REPLY_READS: Final = MONEY_READS | TEXT_READS | {"state", "account", "output"}
 FIGURE_READS: Final = frozenset({"authorized", "captured", "refunded", "net"})
-REQUEST_READS: Final = frozenset({"amount", "currency", "key", "token", "id", "object", "account"})
+REQUEST_READS: Final = frozenset(
+    {"amount", "currency", "key", "token", "id", "object", "account", "reference"}
+)
 
 
 def check(loaded: Loaded) -> dict[str, str]:

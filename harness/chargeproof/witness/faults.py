@@ -2,14 +2,12 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 from typing import Final
 
 from aiohttp import web
 
 from ..history.events import Answer as Word
 from ..model import faults
-from ..model.provider import ROOTS
 from .call import ChangingCall
 from .keys import Outcome
 
@@ -122,9 +120,8 @@ async def _early_webhook(call: ChangingCall) -> web.StreamResponse:
 
 async def _forged_webhook(call: ChangingCall) -> web.StreamResponse:
     """Where nothing can be pending, the call is lost, so that the target has cause to believe."""
-    if call.route.can_be_pending or not call.key.is_new or call.route.kind not in ROOTS:
+    if not call.key.is_new or not call.changes.forge(call.entry):
         return await _no_fault(call)
-    call.changes.forge(replace(call.entry, in_call=False))
     return await call.drop()
 
 

@@ -114,7 +114,7 @@ class Witness:
             if provider.forwards:
                 return await exchange.end(await self._forwarded(request, raw))
             return await lookup.serve(exchange)
-        intent, _ = record.named(request)
+        intent = record.changed_by(route, request)
         if route.kind != "stub":
             record.unmarked += intent is None and route.kind in PAYING
             intent = intent or record.sole

@@ -1,7 +1,7 @@
 """Writing the provider's replies from a route's templates, and from its objects as they are now."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any, Final
@@ -18,6 +18,8 @@ from ..targetfile.schema import TargetFile
 from ..targetfile.template import as_text, fill, is_one_of
 from ..targetfile.witness import Refusal, Reply, Route, StatusName
 from ..transport import bodies
+from .functions import FUNCTIONS
+from .parts import changes_of, finer_word, refunded_from, source_of
 from .record import Entry, new_id
 
 # In every error that the witness makes up, so that a target which passes it on is caught.
@@ -59,6 +61,7 @@ class View:
     request: Message  # what `$request` stands for
     status: str = "succeeded"  # in the model's words
     asked: Message = field(default_factory=Message)  # the request that is being answered
+    each: Callable[[str], list[Any]] = lambda _: []  # the payment's changes of a kind, as shown
 
     def adding(self, **values: Any) -> "View":
         return replace(self, values={**self.values, **values})
@@ -88,6 +91,10 @@ class View:
             return any(value in template["$asks"] for _, value in given)
         if "$null" in template:
             return None
+        if "$each" in template:
+            return self.each(template["$each"])
+        for name in template.keys() & FUNCTIONS:
+            return FUNCTIONS[name](self.render(template[name]))
         filled = ((key, self._filled(value)) for key, value in template.items())
         return {key: value for key, value in filled if value is not _LEFT_OUT}
 
@@ -163,14 +170,18 @@ class Views:
                 None if amount is None else money.write(amount, entry.intent.currency and currency)
             )
 
+        def each(kind: str) -> list[Any]:
+            return [self.of(e, call).render(e.route.reply) for e in changes_of(entry, kind)]
+
         figures = _figures(entry, status) if payment.amount is not None else {}
-        own_words = called.kind == "lookup" and called.statuses
+        words = called if called.kind == "lookup" and called.statuses else route
         values = {
             **self._common(),
             **_read(called, asked),
             **_read(route, entry.request),
             "parent": payment.id,
-            "status": word(called if own_words else route, status),
+            "source": source_of(entry).id,
+            "status": finer_word(words, entry, status) or word(words, status),
             "currency": currency or money.currency,
             "created": entry.created,
             "confirmed": not payment.unconfirmed or bool(payment.state.captured),
@@ -187,7 +198,7 @@ class Views:
         if payment is not entry and payment.route.templates:
             of_payment = self.of(payment, call).values
             values |= {name: of_payment[name] for name in payment.route.templates}
-        view = View(values, entry.request, status, asked)
+        view = View(values, entry.request, status, asked, each)
         for name in route.templates_in_order:
             values[name] = view.render(route.templates[name])
         return view
@@ -219,6 +230,7 @@ def _figures(entry: Entry, shown: StatusName) -> dict[str, Decimal]:
         "captured": payment.captured,
         "refunded": payment.refunded,
         "held": payment.held,
+        "source_refunded": refunded_from(source_of(entry)),
     }
 
 
