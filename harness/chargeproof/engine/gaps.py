@@ -11,12 +11,14 @@ class Gaps:
         self._session = session
         self._planned: set[str] = set()
         self._sent: set[str] = set()
+        self._called: set[str] = set()  # the witness's routes
         self._skipped: dict[str, str] = {}  # by operation, the placeholder that had no value
 
     def note(self, story: Story) -> None:
         began = story.began
         self._planned |= began.spec.planned_faults() if began.purpose == "sweep" else set()
         self._sent |= {call.sent.operation for call in story.calls}
+        self._called |= {visit.arrived.route for visit in story.visits}
         self._skipped |= {event.operation: event.placeholder for event in story.skipped}
         if began.purpose in ("scenario", "replay") and not began.origin:
             self._require_every_step(story)
@@ -44,6 +46,11 @@ class Gaps:
         due -= {"client-abort"} if session.terms.has("deferred") else set()
         # A lookup may be made only after a fault that this run does not fire.
         due -= {"provider-lookup"} - asked
+        # What can be pending may be only a refund, which this target never asks for.
+        if not any(
+            r.can_be_pending for n, r in session.profile.routes.items() if n in self._called
+        ):
+            due -= {"provider-slow"} - asked
         for fault in sorted(due - {*+book.fired}):
             session.doubt(
                 f"The fault {fault} never fired, so it tested nothing. See that the target uses"
