@@ -84,12 +84,20 @@ def plans_at(profile: Profile, plan: Plan, found: Found, depth: int) -> Iterator
             yield aimed(plan, found, aim, *([found.again] if waits_for_a_step else []))
         elif not waits_for_a_step and not aim.lasting:
             yield replace(aimed(plan, found, aim), watch=ceil(found.seconds + profile.terms.watch))
+        if depth == 1 and _webhook_hides(profile, found, aim) and not waits_for_a_step:
+            yield aimed(plan, found, aim, _plain(found))
     if found.watched or found.kind == "read" or (point.link and depth > 1):
         return
     if depth < 3:
         yield from _crashes(plan, found, depth if is_plain else 2)
     if depth < 3 and not any(aim.is_shared for aim in plan.aims()):
         yield from _races(profile, plan, found, depth)
+
+
+def _webhook_hides(profile: Profile, found: Found, aim: Aim) -> bool:
+    """The audit delivers webhooks before it retries, and workflows retry only a first call."""
+    is_untried = not (found.is_first or found.watched) and aim.fault in faults.DOUBTFUL
+    return is_untried and profile.terms.has("webhook") and profile.terms.has("keyed")
 
 
 def _crashes(plan: Plan, found: Found, depth: int) -> Iterator[Plan]:

@@ -1,0 +1,23 @@
+"""A webhook that the audit delivers must not hide what a retry does after a later call is lost."""
+
+import pytest
+from msgspec.structs import replace
+
+from chargeproof.history.events import Sent
+from chargeproof.model.plan import Plan, Point, Step
+from chargeproof.model.profile import Profile, RouteFacts
+from chargeproof.planning.faulting import plans_at
+from chargeproof.planning.trace import Found
+from support.stories import terms_of
+
+
+@pytest.mark.parametrize(("has", "lengths"), [({"keyed", "webhook"}, {1, 2}), ({"keyed"}, {1})])
+def test_a_lost_confirm_is_also_retried_before_its_webhook_comes(has, lengths):
+    terms = replace(terms_of(), capabilities=frozenset(has))
+    profile = Profile(terms=terms, routes={"confirm": RouteFacts("confirm")})
+    found = Found(
+        Point(route="confirm", meets="new"), "confirm", Sent(call=1, step=0), True, 0, 0, 0
+    )
+    plans = plans_at(profile, Plan(steps=(Step(),)), found, 1)
+    lost = [plan for plan in plans if "provider-reply-lost" in plan.planned_faults()]
+    assert {len(plan.steps) for plan in lost} == lengths
