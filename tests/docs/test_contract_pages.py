@@ -6,7 +6,14 @@ from chargeproof.contracts import CONTRACTS
 from chargeproof_fixtures import catalog
 from support.manual import listed, page, rows, ticked
 
-OBLIGATIONS = {"idempotent": 16, "payment": 18, "budget": 40, "wallet": 42, "prepay": 33, "platform": 19}
+OBLIGATIONS = {
+    "idempotent": 16,
+    "payment": 18,
+    "budget": 40,
+    "wallet": 42,
+    "prepay": 33,
+    "platform": 19,
+}
 
 pytestmark = pytest.mark.parametrize("name", CONTRACTS)
 

@@ -85,7 +85,7 @@ def plans_at(profile: Profile, plan: Plan, found: Found, depth: int) -> Iterator
         elif not waits_for_a_step and not aim.lasting:
             yield replace(aimed(plan, found, aim), watch=ceil(found.seconds + profile.terms.watch))
         if depth == 1 and _webhook_hides(profile, found, aim) and not waits_for_a_step:
-            yield aimed(plan, found, aim, _plain(found))
+            yield aimed(plan, found, aim, found.again)
     if found.watched or found.kind == "read" or (point.link and depth > 1):
         return
     if depth < 3:
@@ -97,7 +97,8 @@ def plans_at(profile: Profile, plan: Plan, found: Found, depth: int) -> Iterator
 def _webhook_hides(profile: Profile, found: Found, aim: Aim) -> bool:
     """The audit delivers webhooks before it retries, and workflows retry only a first call."""
     is_untried = not (found.is_first or found.watched) and aim.fault in faults.DOUBTFUL
-    return is_untried and profile.terms.has("webhook") and profile.terms.has("keyed")
+    is_repeatable = profile.terms.has("keyed") or found.again.do in CHANGES
+    return is_untried and profile.terms.has("webhook") and is_repeatable
 
 
 def _crashes(plan: Plan, found: Found, depth: int) -> Iterator[Plan]:

@@ -88,10 +88,9 @@ def is_untold(payment: Payment) -> bool:
     waiting = {each for shown, _ in said for each in shown} - {
         n for _, final in said for n in final
     }
-    objects = payment.objects()
     ended = {e.move.id: e.seq for e in payment.moves}
     late = {v.made.id for v in payment.visits if v.made and v.end < ended[v.made.id]}
-    return any(each.status == "pending" for each in objects.values()) or bool(waiting & late)
+    return bool(payment.pending() or waiting & late)
 
 
 def _last_change(payment: Payment) -> int:

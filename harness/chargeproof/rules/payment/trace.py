@@ -138,6 +138,12 @@ class Payment:
     def figures(self, before: int = NEVER) -> Figures:
         return Figures(tuple(each for each in self.objects(before).values() if each.kind in ROOTS))
 
+    def pending(self) -> list[Object]:
+        """An order that was abandoned for another stays pending for ever, and is left out."""
+        is_made = any(each.held or each.captured for each in self.figures().roots)
+        waiting = (each for each in self.objects().values() if each.status == "pending")
+        return [each for each in waiting if each.parent or not is_made]
+
     def surely_held(self, has: Figures) -> Decimal:
         """Unless the target file says otherwise, a first capture may release what it leaves."""
         keeps = self.terms.has("holds-the-rest")
