@@ -23,7 +23,8 @@ def python(code):
 def test_importing_the_package_and_its_plugin_imports_nothing_else_of_it():
     code = "import sys, chargeproof.pytest_plugin; print(*sorted(sys.modules))"
     loaded = [name for name in python(code).split() if name.startswith("chargeproof")]
-    assert loaded == ["chargeproof", "chargeproof.pytest_plugin"]
+    plugin = "chargeproof.pytest_plugin"
+    assert loaded == ["chargeproof", plugin, f"{plugin}.settings"]
 
 
 def test_every_public_name_resolves_and_no_subpackage_hides_one():

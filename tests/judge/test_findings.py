@@ -1,6 +1,6 @@
 from chargeproof.contracts import CONTRACTS
-from chargeproof.judge.applicability import why_not_applicable
 from chargeproof.judge.findings import Findings
+from chargeproof.rules.applicability import why_not_applicable
 from support.stories import Writer, act, get, judged, problem, provider, terms_of
 
 RULES = CONTRACTS["idempotent"].rules

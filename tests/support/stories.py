@@ -11,12 +11,12 @@ from functools import partial
 from chargeproof.contracts import CONTRACTS
 from chargeproof.history import events
 from chargeproof.history.story import Story
-from chargeproof.judge.applicability import judgeable
 from chargeproof.judge.story import judge
 from chargeproof.model.money import Money
 from chargeproof.model.plan import Plan, Step
 from chargeproof.model.terms import Terms
 from chargeproof.rules import conformance
+from chargeproof.rules.applicability import judgeable
 
 CAPABILITIES = frozenset(
     need

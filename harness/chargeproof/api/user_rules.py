@@ -13,12 +13,12 @@ from ..contracts import CONTRACTS
 from ..environment.options import Options
 from ..errors import SetupError, suggestion
 from ..history.story import Call, Story
-from ..judge.applicability import TO_ADD
 from ..model import faults
 from ..model.operations import IN_PLANS
 from ..model.plan import Plan
 from ..planning import scenarios
 from ..report.model import Severity
+from ..rules.applicability import TO_ADD
 from ..rules.rule import Breach, Check, Kept, Rule, Unsure, Verdict
 from ..targetfile.source import Source
 

@@ -24,13 +24,13 @@ from ..gc_tuning import collecting_seldom
 from ..history import events, store
 from ..history.store import History, Recorder
 from ..interrupts import Interrupts, handled_by
-from ..judge.applicability import TO_ADD
 from ..model.faults import TABLE as FAULTS
 from ..model.terms import PHASES
 from ..planning import scenarios
 from ..report import folder as evidence
 from ..report.conclusion import conclude
 from ..report.model import Report
+from ..rules.applicability import TO_ADD
 from ..targetfile.load import Loaded
 from .phases import Phases, Progress
 

@@ -8,10 +8,10 @@ from ..environment.session import Session
 from ..errors import SetupError
 from ..history.events import Learnt
 from ..history.story import SUCCESS, Call, Story
-from ..judge.applicability import judgeable
 from ..judge.story import judge
 from ..model.operations import Role
 from ..model.plan import Plan, Step
+from ..rules.applicability import judgeable
 from ..runner.bindings import described
 from ..runner.calls import Calls
 from ..targetfile.template import names

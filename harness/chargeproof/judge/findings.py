@@ -7,8 +7,8 @@ from typing import Final
 from ..history.story import Story
 from ..model import faults
 from ..model.terms import Terms, Waiver
+from ..rules.applicability import judgeable
 from ..rules.rule import Rule
-from .applicability import judgeable
 from .candidates import Candidate, Occurrence, Rerun, occurrences_in
 from .story import Judgement, judge
 

@@ -16,7 +16,7 @@ from ..api.result import Result
 from ..errors import SetupError
 from ..printable import printable
 from ..report.text import verdict_words
-from . import OPTIONS, SHARED_FOLDER, SUMMARY
+from .settings import OPTIONS, SHARED_FOLDER, SUMMARY
 
 RESULTS: Final = pytest.StashKey[dict[Path, Result | str]]()
 CUT_OFF: Final = "The run broke off before its verdict. It causes effects, so it is not repeated."

@@ -9,12 +9,12 @@ from ..contracts import CONTRACTS
 from ..errors import SetupError
 from ..history.store import History
 from ..history.story import Story
-from ..judge.applicability import could_apply, why_not_applicable
 from ..judge.candidates import Candidate
 from ..judge.findings import Findings
 from ..model import faults
 from ..model.terms import Terms
 from ..rules import jobs
+from ..rules.applicability import could_apply, why_not_applicable
 from ..rules.rule import Rule
 from .model import FORMAT, Coverage, Finding, Report, RuleResult, Status, Verdict
 from .points import Points

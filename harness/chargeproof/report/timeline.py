@@ -284,7 +284,8 @@ def _then(visit: ProviderCall) -> str:
 
 def _echoes(row: Row, before: Row) -> bool:
     """A fault that several plans share, or the lookup behind a poll that was left out."""
-    repeats = row.lane == "fault" or (row.text.startswith("lookup") and not row.offending)
+    looks_up = row.text.startswith(("lookup fails", "lookup gives"))
+    repeats = row.lane == "fault" or (looks_up and not row.offending)
     return repeats and (row.text, row.lane) == (before.text, before.lane)
 
 

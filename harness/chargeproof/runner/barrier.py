@@ -159,15 +159,13 @@ class Barrier:
     async def _let_time_pass(self, round_: _Round) -> None:
         session = self.session
         seconds = session.terms.replay_window * WINDOW_SHARES[round_.aim.chosen_variant]
-        clock = next(
-            (each for each in session.file.operations.values() if each.kind in in_role(Role.CLOCK)),
-            None,
-        )
-        if clock is None:
+        operations = session.file.operations
+        name = next((n for n, each in operations.items() if each.kind in in_role(Role.CLOCK)), None)
+        if name is None:
             await asyncio.sleep(seconds)
             self._tell(round_, "wait", f"{seconds:g} s")
             return
-        callers, base = session.callers, session.deployment.urls[0]
+        clock, callers, base = operations[name], session.callers, session.deployment.urls[0]
         part = f"role.{clock.role}" if clock.role else "owner"
         values = await callers.values(part) | {"seconds": int(seconds)}
         with suppress(Unbound):
@@ -178,7 +176,7 @@ class Barrier:
                     round_, "wait", f"{seconds:g} s, by the clock hook", seconds=int(seconds)
                 )
                 return
-        raise RunStopped("The clock hook failed. Check [operations.clock].")
+        raise RunStopped(f"The clock hook failed. Check [operations.{name}].")
 
     def _tell(
         self, round_: _Round, fault: str, note: str = "", over: bool = False, seconds: float = 0

@@ -7,10 +7,10 @@ from typing import Any, Final
 
 from ..history.events import PutOff
 from ..history.story import SUCCESS, Call
-from ..judge.applicability import judgeable
 from ..judge.story import judge
 from ..model.operations import KINDS, Role
 from ..model.plan import Step
+from ..rules.applicability import judgeable
 from ..rules.rule import Ask, Rule, Waiting
 from ..targetfile.template import Unbound
 from ..transport.outgoing import Outgoing

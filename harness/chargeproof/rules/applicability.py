@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Final
 
 from ..model.terms import Terms
-from ..rules.rule import Rule
+from .rule import Rule
 
 TO_ADD: Final = {
     "truth": "add a [witness.effect] or a [probe]",
