@@ -3,6 +3,7 @@ from copy import deepcopy
 
 import pytest
 
+from chargeproof.engine import triage
 from support.bench import Bench
 from support.gateway import GATEWAY_FILE, Gateway
 from support.shop import Server, Shop
@@ -33,3 +34,10 @@ def gateway(bench, serve):
     bench.file |= deepcopy(GATEWAY_FILE)
     bench.act = bench.file["operations"]["act"]
     return bench.aim_at(serve(Gateway()))
+
+
+@pytest.fixture
+def unshrunk(monkeypatch):
+    """Findings are confirmed and replayed once, and not shrunk, which is most of their cost."""
+    monkeypatch.setattr(triage, "SECONDS", 0)
+    monkeypatch.setattr(triage, "REPLAYS_IN_TURN", 1)

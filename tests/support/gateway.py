@@ -80,7 +80,7 @@ class Gateway(Server):
         with self.lock:
             if known := self.jobs.get(key):
                 return known.reply if known.order == order else (422, {"error": "other content"})
-            if order["ceiling"] > self.room(order["account"]):
+            if not self.fits(order, self.jobs_of(order["account"])):
                 return 402, {"error": "no room"}
             job = self.jobs[key] = Job(order, order["ceiling"])
         try:
@@ -101,9 +101,9 @@ class Gateway(Server):
     def book(self, account, cost):
         self.spent[account] += cost
 
-    def room(self, account):
-        held = sum(job.hold for job in self.jobs_of(account))
-        return self.approved[account] - self.spent[account] - held
+    def fits(self, order, others):
+        left = self.approved[order["account"]] - self.spent[order["account"]]
+        return order["ceiling"] + sum(job.hold for job in others) <= left
 
     def jobs_of(self, account):
         return [job for job in self.jobs.values() if job.order["account"] == account]

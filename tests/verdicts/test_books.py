@@ -23,6 +23,7 @@ def test_a_bill_that_is_lost_once_is_a_finding_though_it_never_recurs(bench, gat
     assert ran.report["findings"][0]["reproduced"] == 0
 
 
+@pytest.mark.usefixtures("unshrunk")
 def test_bills_that_are_lost_only_under_load_are_a_finding(bench, gateway):
     run, book, busy = gateway.run, gateway.book, {}
 
