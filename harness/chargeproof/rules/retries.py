@@ -1,10 +1,14 @@
 """Rules on what a caller is told when it asks, and asks again."""
 
+from typing import Final
+
 from ..history.events import Event
 from ..history.story import SUCCESS, Call, IntentTrace, Story
 from ..model import faults
 from .matching import held_content, key_sharers, latest_of_each_content, proven_effects
 from .rule import KEPT, Breach, Unsure, Verdicts, Waiting, after_patience, rule
+
+TURNED_AWAY: Final = ("refused", "in-progress")
 
 
 @rule(
@@ -58,15 +62,11 @@ def _result_known_since(story: Story, subject: IntentTrace) -> Event | None:
     return None if deferred else next((visit.commit for visit in subject.commits), None)
 
 
-def _may_refuse_repeats(story: Story) -> bool:
-    return story.terms.has("order-is-intent") or story.terms.has("refuses-repeats")
-
-
 def _returns_result(story: Story, subject: IntentTrace, call: Call) -> bool:
     if call.outcome == "accepted":
         return call.sent.kind == "act"  # the first envelope, replayed
-    if _may_refuse_repeats(story) and call.is_work and call.heeded:
-        return call.outcome != "unknown"  # an order that is paid may be refused
+    if _repeats_an_order(story, call):
+        return call.outcome != "unknown"
     if call.sent.form_is == "same-intent" and call.outcome == "refused":
         return True
     shown = any(c.reading.evidence for c in _shown(subject)) and not story.terms.has(
@@ -74,6 +74,12 @@ def _returns_result(story: Story, subject: IntentTrace, call: Call) -> bool:
     )
     owed = shown or story.terms.has("quote", "evidence")
     return call.outcome == "committed" and bool(call.reading.evidence or not owed)
+
+
+def _repeats_an_order(story: Story, call: Call) -> bool:
+    """Once an order is paid, such a call may be refused in place of a replay."""
+    allowed = story.terms.has("order-is-intent") or story.terms.has("refuses-repeats")
+    return allowed and call.is_work and call.heeded
 
 
 @rule(
@@ -89,7 +95,7 @@ def unstable_replay(story: Story) -> Verdicts:
         for call in subject.views:
             if call.outcome in ("failed", "refused") and not subject.commits:
                 first.pop(("job", call.content), None)  # what never ran may be tried afresh
-            if first and call.is_work and call.outcome == "refused" and _may_refuse_repeats(story):
+            if first and _repeats_an_order(story, call) and call.outcome in TURNED_AWAY:
                 yield KEPT
             for name, value in _stable_values(story, subject, call):
                 if (key := (name, call.content)) not in first:
