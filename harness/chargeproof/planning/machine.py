@@ -1,14 +1,13 @@
 """The Hypothesis state machine that draws long plans over several intents and accounts.
 
 It never sees a reply, so its preconditions cannot be flaky: they come from the reference models.
-Each batch uses its own mix of features, since a plan with a little of everything gets deep into
-nothing (swarm testing: Groce and others, ISSTA 2012).
 """
 
 import sys
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
 from decimal import Decimal
+from itertools import islice
 from random import Random
 from typing import Final, TypeVar
 
@@ -25,18 +24,19 @@ from hypothesis.stateful import (
 from msgspec.structs import replace
 
 from ..gc_tuning import collecting_seldom
-from ..model import faults
 from ..model.choices import StepChoices
 from ..model.operations import KINDS
-from ..model.plan import Aim, Intent, Plan, Step
-from .faulting import PARKS, aims_at
-from .situation import Situation
+from ..model.plan import Intent, Plan, Step
+from .mixes import Mix, mixes
+from .situation import Situation, Stage
 
-NAMES: Final = "abcdefgh"
-ACCOUNTS: Final = "AB"
-STEPS: Final = 14
+NAMES: Final = "abcdefghij"
+STEPS: Final = 9  # after the opening
 SHORTEST: Final = 3
-PLANS_A_MIX: Final = 5
+# How often one step may meet its intent in one stage.
+MOST_REPEATS: Final = 3
+UNFINISHED: Final[tuple[Stage, ...]] = ("open", "held", "declined")
+PLANS_A_MIX: Final = 2
 # Plans of a long run come in larger batches, since each batch costs as much as several plans.
 MOST_MIXES: Final = 120
 CENT: Final = Decimal("0.01")
@@ -46,58 +46,59 @@ SLOW: Final = frozenset({"provider-late", "provider-slow"})
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Mix:
-    """The features of one batch."""
-
-    faulted: tuple[Step, ...]  # faults, each on a step that takes its operation later
-    follow_ups: tuple[Step, ...]
-    intents: tuple[Intent, ...]
-    upset: Step | None  # one fault that all plans in flight share
-    accounts: str
-
-
 class Explorer(RuleBasedStateMachine):
     def __init__(self, choices: StepChoices, mix: Mix, emit: Callable[[Plan], None]) -> None:
         super().__init__()
         self.profile, self.mix, self.emit = choices.profile, mix, emit
+        self.changing = tuple(
+            step
+            for step in choices.follow_ups
+            if step == Step(do=step.do) and KINDS[step.do].mutates
+        )
         self.steps: list[Step] = []
         self.intents: dict[str, Intent] = {}
         self.situation = Situation(choices.profile.terms)
+        self.repeats = Counter[tuple[bytes, Stage]]()
 
     @initialize(data=st.data())
-    def first_intent(self, data: st.DataObject) -> None:
-        self.new_intent(data)
+    def opening(self, data: st.DataObject) -> None:
+        """Hypothesis turns rules off at random, so a long history is not left to them."""
+        for _ in range(self.mix.opening):
+            self._begin(data, is_small=self.mix.opening > 1)
 
     @precondition(lambda self: len(self.intents) < len(NAMES))
     @rule(data=st.data())
     def new_intent(self, data: st.DataObject) -> None:
-        name, kind = NAMES[len(self.intents)], _one(data, self.mix.intents)
-        intent = replace(kind, account=_one(data, tuple(self.mix.accounts)))
-        self.intents[name] = self._priced(data, intent)
-        if not self._add(replace(self._fault(data), intent=name)):
-            del self.intents[name]
+        self._begin(data, is_small=False)
 
     @precondition(lambda self: self.intents)
-    @rule(data=st.data())
-    def follow_up(self, data: st.DataObject) -> None:
+    @rule(data=st.data(), times=st.sampled_from((1, 1, 2)))
+    def follow_up(self, data: st.DataObject, times: int) -> None:
+        """What a step leaves behind may show only when it is sent again."""
         step = replace(_one(data, self.mix.follow_ups), intent=_one(data, tuple(self.intents)))
-        self._add(step)
+        for _ in range(times):
+            self._add(step)
 
-    @precondition(lambda self: self.situation.in_stage("open", "held", "declined"))
+    @precondition(lambda self: self.situation.in_stage(*UNFINISHED))
     @rule(data=st.data())
     def press_on(self, data: st.DataObject) -> None:
         """Unfinished work is where a further fault has something to break."""
-        name = _one(data, tuple(self.situation.in_stage("open", "held", "declined")))
+        name = _one(data, tuple(self.situation.in_stage(*UNFINISHED)))
         changing = [step for step in self.mix.follow_ups if KINDS[step.do].mutates]
         step = _one(data, tuple(changing))
         self._add(replace(self._fault(data), do=step.do, intent=name))
 
+    @precondition(lambda self: self._moves())
+    @rule(data=st.data())
+    def move_on(self, data: st.DataObject) -> None:
+        """Whatever the mix, work is recovered, resumed or given up where the model allows it."""
+        self._add(_one(data, self._moves()))
+
     @precondition(lambda self: len(self.intents) > 1)
     @rule(data=st.data())
     def come_back(self, data: st.DataObject) -> None:
-        """An earlier intent is sent again, after later ones have had their turn."""
-        self._add(Step(intent=_one(data, tuple(self.intents)[:-1])))
+        """An earlier intent is taken up again, after later ones have had their turn."""
+        self._add(replace(_one(data, self.changing), intent=_one(data, tuple(self.intents)[:-1])))
 
     @precondition(lambda self: self.situation.in_stage("running"))
     @rule()
@@ -109,10 +110,10 @@ class Explorer(RuleBasedStateMachine):
     def bill(self) -> None:
         self._add(Step(do="bill"))
 
-    @precondition(lambda self: self.situation.in_stage("held"))
+    @precondition(lambda self: self.intents and self._may_approve())
     @rule(data=st.data(), more=st.integers(0, 20))
     def approve_more(self, data: st.DataObject, more: int) -> None:
-        name = _one(data, tuple(self.situation.in_stage("held")))
+        name = _one(data, tuple(self.situation.in_stage("held") or self.intents))
         total = self.situation.ledger(self.intents[name].account).approved + more
         self._add(Step(do="fund", intent=name, amount=total))
 
@@ -123,34 +124,66 @@ class Explorer(RuleBasedStateMachine):
         self._add(self.mix.upset)
 
     def teardown(self) -> None:
-        if len(self.steps) >= SHORTEST:
-            self.emit(self._plan(self.steps))
+        self.emit(self._plan(self.steps))
+
+    def _begin(self, data: st.DataObject, is_small: bool) -> None:
+        name, mix = NAMES[len(self.intents)], self.mix
+        meets_fate = _one(data, (True, False, True))
+        step = _one(data, mix.fateful) if meets_fate else Step() if is_small else self._fault(data)
+        intent = replace(_one(data, mix.intents), account=_one(data, tuple(mix.accounts)))
+        self.intents[name] = self._priced(data, intent, is_small, meets_fate and mix.fate == "held")
+        if not (self._add(replace(step, intent=name)) or self._add(Step(intent=name))):
+            del self.intents[name]
 
     def _fault(self, data: st.DataObject) -> Step:
         return _one(data, self.mix.faulted) if data.draw(st.booleans()) else Step()
 
-    def _priced(self, data: st.DataObject, intent: Intent) -> Intent:
-        """Amounts repeat, and under a ledger they lie at the edge of what fits."""
-        amounts = st.integers(500, 2500).map(lambda cents: cents * CENT)
+    def _priced(self, data: st.DataObject, intent: Intent, is_small: bool, is_held: bool) -> Intent:
+        """Amounts repeat. Under a ledger they leave room for more, or lie at the edge of it."""
         earlier = tuple(each.amount for each in self.intents.values())
         if not self.profile.terms.has("ledger"):
+            amounts = st.integers(500, 2500).map(lambda cents: cents * CENT)
             return replace(
                 intent, amount=data.draw(amounts | st.sampled_from(earlier) if earlier else amounts)
             )
         left = self.situation.ledger(intent.account).available
-        edges = (left / 4, left / 3, left / 2, left, left + 1, Decimal(2), *earlier)
-        amount = max(_one(data, edges), Decimal("0.5")).quantize(CENT)
+        if is_held:
+            sizes: tuple[Decimal, ...] = (left + 1, left + CENT, left + 4)
+        elif is_small:
+            sizes = (Decimal(2), left / 7, left / 5)
+        else:
+            sizes = (left / 4, left / 3, left / 2, left, left + 1, *earlier)
+        amount = max(_one(data, sizes), Decimal("0.5")).quantize(CENT)
         cost = amount * data.draw(st.integers(1, 9)) / 9
         return replace(intent, amount=amount, cost=cost.quantize(Decimal("0.000001")))
 
+    def _moves(self) -> tuple[Step, ...]:
+        """The steps that take an unfinished intent to another stage."""
+        now = self.situation
+        steps = (replace(s, intent=n) for n in now.in_stage(*UNFINISHED) for s in self.changing)
+        return tuple(
+            step
+            for step in steps
+            if now.after(step, self.intents[step.intent]).stage(step.intent)
+            != now.stage(step.intent)
+        )
+
     def _add(self, step: Step) -> bool:
-        """Unless the target lacks what the step needs, or the plan would wait for too long."""
+        """Unless it is stale, the target lacks what it needs, or the plan would wait too long."""
         plan = self._plan([*self.steps, step])
-        if sum(aim.fault in SLOW for aim in plan.aims()) > 1 or self.profile.lacks(plan):
+        meeting = msgspec.json.encode(step), self.situation.stage(step.intent)
+        if self.repeats[meeting] == MOST_REPEATS or self.profile.lacks(plan):
+            return False
+        if sum(aim.fault in SLOW for aim in plan.aims()) > 1:
             return False
         self.steps.append(step)
+        self.repeats[meeting] += 1
         self.situation = self.situation.after(step, plan.intent(step.intent))
         return True
+
+    def _may_approve(self) -> bool:
+        approvals = sum(step.amount is not None for step in self.steps)
+        return self.profile.terms.has("ledger", "cumulative") and approvals < MOST_REPEATS
 
     def _was_upset(self) -> bool:
         return self.mix.upset in self.steps
@@ -163,74 +196,34 @@ def _one(data: st.DataObject, choices: tuple[T, ...]) -> T:
     return choices[data.draw(st.integers(0, len(choices) - 1))] if choices[1:] else choices[0]
 
 
-def _faulted_steps(choices: StepChoices) -> dict[str, list[Step]]:
-    """By fault, every step that fires it on this target."""
-    profile = choices.profile
-    steps = [Step(park=park) for park in PARKS]
-    steps += [Step(fault="client-abort", park=park) for park in PARKS]
-    steps += [Step(fault=name) for name in ("request-lost", "reply-lost", "request-late")]
-    steps += [Step(fault="burst", variant=variant) for variant in faults.VARIANTS["burst"]]
-    steps += [Step(fault="provider-lookup", variant=v) for v in faults.VARIANTS["provider-lookup"]]
-    for point, kind in choices.points:
-        aims: list[Aim] = list(aims_at(profile, point, kind, depth=1))
-        steps += [Step(faults=(aim,)) for aim in aims if aim.variant != "after-next-step"]
-    found: dict[str, list[Step]] = {}
-    for step in steps:
-        if not profile.lacks(Plan(steps=(step,))):
-            found.setdefault(step.aims[0].fault or "overlap", []).append(step)
-    return found
-
-
-def _upsets(choices: StepChoices) -> list[Step]:
-    links = (Step(do="link-slow", link=link) for link in choices.profile.links)
-    steps = (Step(do="crash"), Step(do="crash"), Step(do="stop"), Step(do="wait"), *links)
-    return [step for step in steps if not choices.profile.lacks(Plan(steps=(step,)))]
-
-
-def _mix(
-    choices: StepChoices, faulted: dict[str, list[Step]], upset: Step | None, random: Random
-) -> Mix:
-    def some(items: list[T], most: int) -> list[T]:
-        return random.sample(items, min(len(items), random.randint(1, most)))
-
-    kinds = some(sorted(faulted), 4)
-    return Mix(
-        faulted=tuple(random.choice(faulted[k]) for k in kinds for _ in range(2)) or (Step(),),
-        follow_ups=(Step(), *some(list(choices.follow_ups), 5)),
-        intents=(choices.intents[0], *some(list(choices.intents), 2)),
-        upset=upset,
-        accounts=ACCOUNTS[: random.randint(1, 2)] if choices.profile.terms.has("ledger") else "A",
-    )
-
-
 @collecting_seldom()
 def explore(choices: StepChoices, seed: int, count: int, emit: Callable[[Plan], None]) -> None:
     seen: set[int] = set()
-    random, faulted, upsets = Random(seed), _faulted_steps(choices), _upsets(choices)
     size = max(PLANS_A_MIX, min(200, count // MOST_MIXES))
+    for batch, mix in enumerate(islice(mixes(choices, Random(seed)), count + 5)):
+        for plan in _batch(choices, mix, f"{seed}/{batch}", size):
+            if (mark := hash(msgspec.json.encode(plan))) not in seen:
+                seen.add(mark)
+                emit(plan)
+            if len(seen) == count:
+                return
 
-    def keep(plan: Plan) -> None:
-        if (mark := hash(msgspec.json.encode(plan))) not in seen and len(seen) < count:
-            seen.add(mark)
-            emit(plan)
 
-    for batch in range(count + 5):
-        if len(seen) == count:
-            return
-        settings = hypothesis.settings(
-            max_examples=size + 1,
-            stateful_step_count=STEPS,
-            phases=[hypothesis.Phase.generate],
-            database=None,
-            deadline=None,
-            derandomize=False,
-            suppress_health_check=list(hypothesis.HealthCheck),
-        )
-        # Each upset costs a wave of its own, so few batches have one.
-        upset = upsets[batch // 4 % len(upsets)] if upsets and batch % 4 == 1 else None
-        mix = _mix(choices, faulted, upset, random)
-        machine = hypothesis.seed(f"{seed}/{batch}")(lambda: Explorer(choices, mix, keep))  # noqa: B023
-        run_state_machine_as_test(machine, settings=settings)  # type: ignore[arg-type]
+def _batch(choices: StepChoices, mix: Mix, seed: str, size: int) -> list[Plan]:
+    drawn: list[Plan] = []
+    settings = hypothesis.settings(
+        max_examples=size + 1,
+        stateful_step_count=STEPS,
+        phases=[hypothesis.Phase.generate],
+        database=None,
+        deadline=None,
+        derandomize=False,
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
+    machine = hypothesis.seed(seed)(lambda: Explorer(choices, mix, drawn.append))
+    run_state_machine_as_test(machine, settings=settings)  # type: ignore[arg-type]
+    # Hypothesis begins with its simplest example, which hardly differs from batch to batch.
+    return [plan for plan in drawn[1:] if len(plan.steps) >= SHORTEST]
 
 
 def _print(plan: Plan) -> None:
