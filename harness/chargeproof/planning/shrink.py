@@ -41,6 +41,9 @@ def _fewer_steps(plan: Plan, suspect: str) -> Iterator[Plan]:
     own = [step for step in steps if step.intent == suspect or step.do in CONTROLS]
     choices: list[Sequence[Step]] = [own, steps[: len(steps) // 2], steps[len(steps) // 2 :]]
     choices += [[step] for step in steps]
+    # An explored plan is long, and would take a round for each step that it loses.
+    choices += [steps[:end] for end in range(2, len(steps) - 1)]
+    choices += [[step for step in steps if step.intent != name] for name in plan.intents]
     choices += [steps[:index] + steps[index + 1 :] for index in range(len(steps))]
     for kept in choices:
         if any(step.do not in CONTROLS for step in kept):
