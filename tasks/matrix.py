@@ -5,7 +5,7 @@ import shutil
 import sys
 import time
 import traceback
-from collections import defaultdict
+from collections import Counter, defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -27,6 +27,7 @@ from . import postgres
 
 MOST_STEPS = {"idempotent": 4}
 MOST_STEPS_ELSEWHERE = 6
+SEEDS_FOR_EACH_MISS = 10  # of a defect that needs exploring
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,17 @@ class Cell:
     def __str__(self) -> str:
         return f"{self.contract}:{self.variant} seed {self.options.seed}"
 
+    @property
+    def needs_exploring(self) -> bool:
+        return catalog.variants(self.contract)[self.variant].needs_exploring
+
+    @property
+    def breaks(self) -> str | None:
+        """A defect that needs exploring must pass a run that does not explore."""
+        if self.needs_exploring and "explore" not in self.options.phases:
+            return None
+        return catalog.variants(self.contract)[self.variant].breaks
+
 
 @dataclass(frozen=True)
 class Result:
@@ -49,11 +61,12 @@ class Result:
     reproduced: tuple[int, int] = (0, 0)  # within the run
     replayed: tuple[int, int] = (0, 0)  # from the stored plan, against a new server
     remark: str = ""
+    missed: bool = False  # the run ended with no finding at all
 
 
 def try_cell(cell: Cell) -> Result:
     """A defect is run as far as its first error, and in full if that is under another rule."""
-    breaks = catalog.variants(cell.contract)[cell.variant].breaks
+    breaks = cell.breaks
     folder, began = Path(mkdtemp(prefix="chargeproof-matrix-")), time.monotonic()
     try:
         outcome = _run(cell, folder / "first")
@@ -68,7 +81,7 @@ def try_cell(cell: Cell) -> Result:
         return Result(cell, f"the harness failed: {traceback.format_exc(-2)}", 0)
     seconds, problem = time.monotonic() - began, problem_with(outcome.report, breaks)
     if problem:
-        return Result(cell, f"{problem} ({folder})", seconds)
+        return Result(cell, f"{problem} ({folder})", seconds, missed=not outcome.report.findings)
     result = Result(cell, None, seconds)
     finding = next((each for each in outcome.report.findings if each.rule == breaks), None)
     if finding and "burst" not in finding.faults:  # a burst needs timing luck
@@ -117,6 +130,11 @@ def _run(cell: Cell, folder: Path) -> launch.Outcome:
 @click.option("--toxiproxy", is_flag=True)
 @click.option("--dialect", is_flag=True, help="The budget gateway behind its other wire format.")
 @click.option("--replay", is_flag=True, help="Replay each stored plan against a new server.")
+@click.option(
+    "--explored",
+    is_flag=True,
+    help="The defects that need exploring: a sweep must miss each, and exploration alone find it.",
+)
 @click.option("--jobs", default=2 * (os.cpu_count() or 1))
 def main(
     names: tuple[str, ...],
@@ -126,6 +144,7 @@ def main(
     toxiproxy: bool,
     dialect: bool,
     replay: bool,
+    explored: bool,
     jobs: int,
 ) -> None:
     """NAMES are contracts, or CONTRACT:VARIANT. Default: all."""
@@ -137,6 +156,7 @@ def main(
         if not names or contract in names or f"{contract}:{variant.name}" in names
         if only != ("correct" if variant.breaks else "defects")
         if not dialect or variant.target_file == "chargeproof.toml"
+        if not explored or variant.needs_exploring
     ]
     cells = [
         Cell(
@@ -149,6 +169,9 @@ def main(
         for seed in range(first, last + 1)
         for contract, variant in chosen
     ]
+    if explored:
+        sweeps = [_in_phase(cell, "sweep") for cell in cells[: len(chosen)]]
+        cells = [*sweeps, *(_in_phase(cell, "explore") for cell in cells)]
     results = []
     with ExitStack() as stack:
         if any(variant.needs == "postgres" for _, variant in chosen):
@@ -160,14 +183,31 @@ def main(
             elif result.remark:
                 click.echo(f"~ {result.cell}: {result.remark}")
     _summarise(results)
-    sys.exit(any(result.problem for result in results))
+    sys.exit(has_failed(results, seeds=last - first + 1))
+
+
+def _in_phase(cell: Cell, phase: str) -> Cell:
+    return replace(cell, options=replace(cell.options, phases=(phase,)))
+
+
+def has_failed(results: list[Result], seeds: int) -> bool:
+    """Exploration is a matter of chance, so it may miss a defect now and then."""
+    wrong = [result for result in results if result.problem]
+    misses = Counter(
+        (each.cell.contract, each.cell.variant)
+        for each in wrong
+        if each.cell.needs_exploring and each.cell.breaks and each.missed
+    )
+    too_often = any(count > seeds // SEEDS_FOR_EACH_MISS for count in misses.values())
+    return too_often or misses.total() < len(wrong)
 
 
 def _summarise(results: list[Result]) -> None:
     groups: dict[tuple[str, str], list[Result]] = defaultdict(list)
     for result in results:
-        broken = catalog.variants(result.cell.contract)[result.cell.variant].breaks
-        groups[result.cell.contract, "defects" if broken else "correct"].append(result)
+        cell = result.cell
+        passing = "defects beyond the sweep" if cell.needs_exploring else "correct"
+        groups[cell.contract, "defects" if cell.breaks else passing].append(result)
     for (contract, kind), group in groups.items():
         right, times = sum(not each.problem for each in group), [each.seconds for each in group]
         hits, tries = (sum(each.reproduced[n] for each in group) for n in (0, 1))
