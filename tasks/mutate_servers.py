@@ -37,8 +37,16 @@ OUTCOMES: Final = ("failed", "refused", "warned", "passed")
 NOT_RUN: Final = {
     "idempotent": {"styles", "reopen"},
     "budget": {"dialect", "postgres", "sign"},
-    "wallet": {"KeepsHold"},
-    "prepay": {"deferred", "BarePublisher", "accepted", "job_succeeded", "owned", "secret"},
+    "wallet": {"KeepsHold", "RequiresKey"},
+    "prepay": {
+        "deferred",
+        "BarePublisher",
+        "UnquotedPublisher",
+        "accepted",
+        "job_succeeded",
+        "owned",
+        "secret",
+    },
     "platform": set(),
 }
 

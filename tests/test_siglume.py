@@ -62,6 +62,14 @@ def test_a_payment_tool_needs_its_refund_note(loaded):
     assert "refund_or_cancellation_note" in fault
 
 
+@pytest.mark.parametrize(("setting", "faults"), [("", 1), ("operations.quote = false", 0)])
+def test_only_a_listing_with_a_quote_must_declare_prepay(tmp_path, setting, faults):
+    (tmp_path / "file.toml").write_text(f"{FILE}\n{setting}")
+    for name in ("manifest.json", "manual.json"):
+        (tmp_path / name).write_text('{"billing_timing": "post"}')
+    assert len(declarations.read(load(tmp_path / "file.toml")).faults) == faults
+
+
 def test_a_plan_is_read_in_every_spelling_that_the_sdk_takes(loaded):
     items = [
         {"operation": " post ", "cost_minor": 28},
@@ -118,3 +126,6 @@ def test_a_listing_with_no_quote_and_no_provider_is_checked_as_the_guide_says(be
     del bench.file["witness"]
     ran = bench.check()
     assert (ran.status, "id = evt_1" in ran.output) == (0, True), ran.output
+    del bench.file["operations"]["quote"]
+    ran = bench.check()
+    assert (ran.status, "set `quote = false`" in ran.output) == (2, True), ran.output

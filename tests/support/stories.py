@@ -32,9 +32,8 @@ PAST_LAG, PAST_JOB, PAST_LEASE = 3.5, 6, 64
 
 def terms_of(contract="idempotent", without="", having="", **given):
     own = CONTRACTS[contract]
-    capabilities = (
-        CAPABILITIES | own.capabilities | ({"quote"} if "quote" in own.required else set())
-    )
+    quotes = {"quote", "act.billed"} if "quote" in (*own.required, *own.optional) else set()
+    capabilities = (CAPABILITIES - {"quote"}) | own.capabilities | quotes
     given = {"money": Money("decimal-string"), **own.terms, **given}
     capabilities = capabilities.union(having.split()).difference(without.split())
     return Terms(contract=contract, capabilities=capabilities, **given)

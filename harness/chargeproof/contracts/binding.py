@@ -90,7 +90,7 @@ def bind(loaded: Loaded, extra_rules: Iterable[Rule] = (), proxy_provider: bool 
         ),
         other_replies=tuple(
             (kind, name, reply.commits)
-            for kind in ("effect", "quote")
+            for kind in ("effect", "quote", "stub")
             for route in routes(file, kind)
             for name, reply in route.replies.items()
         ),
@@ -125,6 +125,9 @@ def _terms(loaded: Loaded, contract: Contract, declared: declarations.Declaratio
     if file.terms.other_content:
         settings["replays_other_content"] = file.terms.other_content == "replays"
     settings["must_look_up"] = settings.get("must_look_up", False) and bool(routes(file, "lookup"))
+    if engine := file.terms.free_engine:
+        known = file.witness.routes if file.witness else ()
+        _require_known(loaded, ["terms", "free-engine"], engine, known)
     if file.terms.price is not None:
         settings["price"] = file.money.money().unit() * file.terms.price
     moneys = [file.money, *(each.money for each in file.operations.values() if each.money)]

@@ -10,6 +10,7 @@ from ..model.plan import Account, Intent, Plan, Step
 from ..model.profile import Profile
 from ..rules import ledger
 from . import ledgers
+from .callers import keyless
 from .contract import Contract, plan
 from .ledgers import ACT, BALANCE, RIVAL
 
@@ -20,6 +21,8 @@ def boundaries(profile: Profile) -> Iterator[Plan]:
     yield from ledgers.boundaries(profile)
     for total in (20, 30):
         yield plan(ACT, Step(do="fund", amount=Decimal(total)))
+    yield from keyless(profile, ("fund", "alias", "balance", *(s.do for s in ledgers.ABOUT_A_JOB)))
+    yield plan(Step(park="before-commit"), replace(RIVAL, by="sibling"))
     yield plan(replace(ALIAS, by="unprivileged"))
     for aliased in (ACT, RIVAL, BALANCE, Step(do="lookup")):
         yield plan(ALIAS, ACT, replace(aliased, change="alias"))

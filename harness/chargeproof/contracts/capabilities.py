@@ -128,7 +128,7 @@ def capabilities(file: TargetFile, contract: Contract, terms: Terms) -> frozense
             for family, name in (("part", "amount"), ("keyed", "key"))
             if operation.kind in CHANGES
         },
-        **{f"quote.{name}": True for kind, name in reads if kind == "quote"},
+        **{f"{kind}.{name}": True for kind, name in reads if kind in ("quote", MAIN, "receipt")},
     }
     held = {name for name, value in (*holds.items(), *in_families.items()) if value}
     return frozenset({*held, *kinds, *contract.capabilities, *_parts(file, contract, keyed)})

@@ -33,7 +33,7 @@ def read(loaded: Loaded) -> Declarations:
     return Declarations(
         dict(_prices(loaded, descend(manifest, ("pricing_plan", "items")))),
         str(currency).lower() if currency else None,
-        tuple(_omissions(manifest, manual)),
+        tuple(_omissions(manifest, manual, "quote" in loaded.file.operations)),
         schema if isinstance(schema, dict) else None,
     )
 
@@ -64,8 +64,10 @@ def _prices(loaded: Loaded, items: object) -> Iterator[tuple[str, Decimal]]:
             yield str(name).strip(), price
 
 
-def _omissions(manifest: dict[str, Any] | None, manual: dict[str, Any] | None) -> Iterator[str]:
-    if manifest is not None and not _says(manifest, "billing_timing", "prepay"):
+def _omissions(
+    manifest: dict[str, Any] | None, manual: dict[str, Any] | None, quotes: bool
+) -> Iterator[str]:
+    if manifest is not None and quotes and not _says(manifest, "billing_timing", "prepay"):
         yield 'the manifest does not declare billing_timing "prepay"'
     # The SDK asks for the note only of a payment tool, and leaves it out of any other manual.
     pays = _says(manual, "permission_class", "payment")

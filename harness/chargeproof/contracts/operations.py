@@ -29,6 +29,13 @@ def settle(loaded: Loaded, contract: Contract) -> None:
     for name, operation in file.operations.items():
         if problem := _problem(operation):
             raise loaded.source.error(["operations", name], problem)
+        for invalid, changes in operation.invalid.items():
+            for each in changes.after:
+                if each not in file.setup or file.setup[each].per != "invalid":
+                    message = f'it needs a [setup.{each}] with per = "invalid".'
+                    raise loaded.source.error(
+                        ["operations", name, "invalid", invalid, "after"], message
+                    )
         if KINDS[operation.kind].shows_figures:
             file.operations[name] = operation.model_copy(update={"money": operation.money or money})
     _check_roles(loaded)

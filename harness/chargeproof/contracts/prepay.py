@@ -1,4 +1,4 @@
-"""`prepay`: a publisher that quotes, acts once paid, and may deliver later."""
+"""`prepay`: a publisher that quotes, if it is paid first, acts once, and may deliver later."""
 
 from collections.abc import Iterator
 
@@ -24,8 +24,8 @@ def boundaries(_: Profile) -> Iterator[Plan]:
 
 CONTRACT = Contract(
     "prepay",
-    required=("quote", "act"),
-    optional=("poll", "clock"),
+    required=("act",),
+    optional=("quote", "poll", "clock"),
     rules=(
         access.cross_caller,
         quotes.quote_effect,
@@ -41,6 +41,7 @@ CONTRACT = Contract(
         quotes.bad_declaration,
         quotes.receipt_mismatch,
         deferred.bad_acceptance,
+        quotes.unclear_failure,
         deferred.paid_poll,
         deferred.broken_artifact,
         deferred.unsigned_artifact,
@@ -52,4 +53,5 @@ CONTRACT = Contract(
     follow_ups=(*RESENDS, POLL, QUOTE),
     boundaries=boundaries,
     terms={"replays_other_content": True, "must_look_up": True},
+    capabilities=frozenset({"publisher"}),
 )

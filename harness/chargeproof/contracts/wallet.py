@@ -7,17 +7,23 @@ from msgspec.structs import replace
 
 from ..model.plan import NOMINAL_BUDGET, Account, Funding, Intent, Plan, Step
 from ..model.profile import Profile
-from ..rules import access, turns
+from ..rules import access, figures, turns
 from . import ledgers
-from .contract import Contract
+from .callers import keyless
+from .contract import Contract, plan
 from .ledgers import ACT
 
 RELEASE = Step(do="release")
+EVERY_SOURCE = Account(owner=NOMINAL_BUDGET, starter=NOMINAL_BUDGET)
 
 
 def boundaries(profile: Profile) -> Iterator[Plan]:
     yield from ledgers.boundaries(profile)
+    yield from keyless(profile, ("get", "recover", "cancel"))
     yield from _funding()
+    yield from _forms(profile)
+    yield plan(Step(fault="reply-lost"), Step(do="get"))
+    yield plan(*(Step(intent=name, fault="provider-decline") for name in "ab"))
     if slots := profile.terms.slots:
         yield _turns(slots + 1, Step(park="before-commit"), RELEASE)
         yield _turns(slots + 1, Step(fault="provider-reply-lost"))
@@ -41,11 +47,23 @@ def _funding() -> Iterator[Plan]:
     full, empty = NOMINAL_BUDGET, Decimal(0)
     modes: tuple[Funding, ...] = ("auto", "default", "starter", "wallet")
     for funding in modes:
-        for account in (Account(owner=full, starter=full), Account(starter=full), Account()):
+        for account in (EVERY_SOURCE, Account(starter=full), Account()):
             yield Plan(
                 steps=(ACT,), intents={"a": Intent(funding=funding)}, accounts={"A": account}
             )
     yield Plan(steps=(ACT,), accounts={"A": Account(funds=empty, owner=full, starter=full)})
+    owners = {"a": Intent(funding="auto")}
+    yield Plan(
+        steps=(Step(fault="provider-reply-lost"), ACT), intents=owners, accounts={"A": EVERY_SOURCE}
+    )
+
+
+def _forms(profile: Profile) -> Iterator[Plan]:
+    """Each variant as a turn's only request, where every source could pay."""
+    for operation, name, is_ in profile.forms:
+        if operation == ACT.do and is_ != "other-content":
+            steps = (Step(form=name),) * (2 if is_ == "same-intent" else 1)
+            yield Plan(steps=steps, accounts={"A": EVERY_SOURCE})
 
 
 CONTRACT = Contract(
@@ -54,10 +72,10 @@ CONTRACT = Contract(
     optional=("fund", "balance", "get", "recover", "cancel", "clock"),
     rules=(
         turns.wrong_funding,
-        *ledgers.RULES,
+        *(r.also(figures.stated) if r.id == "wrong-amount" else r for r in ledgers.RULES),
         turns.concurrent_turn,
         turns.slot_overrun,
-        access.leaked_text,
+        access.leaked_text.also(turns.error_codes),
     ),
     audit=ledgers.AUDIT,
     follow_ups=ledgers.FOLLOW_UPS,

@@ -19,9 +19,15 @@ from ..targetfile.witness import PAYING
 
 OTHER_CALLERS: Final[tuple[Literal["stranger", "sibling"], ...]] = ("stranger", "sibling")
 # A job has these only once it has run, or only in some states.
-SOMETIMES_ABSENT: Final = frozenset({"job", "artifact", "funding", "output"})
+SOMETIMES_ABSENT: Final = frozenset(
+    {"job", "artifact", "funding", "output", "owner_charge", "error_code"}
+)
 # These are proven by a reply alone, so they are findings whatever the witness saw.
 SELF_EVIDENT: Final = frozenset({"draft-as-result", "bad-acceptance", "quote-effect"})
+NO_QUOTE: Final = (
+    "If the listing is not prepay, set `quote = false` in [operations], and take {token} out of"
+    " the act's `json`."
+)
 
 
 def further_checks(session: Session) -> Iterator[Plan]:
@@ -88,7 +94,8 @@ def _problems(session: Session, calls: Calls) -> Iterator[str]:
     acts = story.of_kind("act")
     if not acts:
         yield from _empty_reads(session, calls)
-        yield "The act could not be sent: it names a value that no earlier reply gave."
+        values = ", ".join(f"{{{event.placeholder}}}" for event in story.skipped) or "a value"
+        yield f"The act could not be sent: it names {values}, which no earlier reply gave."
     first = acts[0]
     status = (first.reply and first.reply.status) or 0
     if first.outcome not in SUCCESS and (status >= 300 or not status or first.reading.mapped):
@@ -164,6 +171,8 @@ def _empty_reads(session: Session, calls: Calls) -> Iterator[str]:
         for what in sorted(needed) if sent else ():
             if all((each, what) not in calls.names_read for each in (name, *views)):
                 message = f"it finds nothing at {operation.read[what][0]}: {described(sent[0])}"
+                if what == "token" and session.terms.has("publisher"):
+                    message += f"\n{NO_QUOTE}"
                 yield loaded.source.describe(["operations", name, "read", what], message)
 
 

@@ -73,6 +73,10 @@ class Reading(Record):
     cost: Decimal | None = None
     charge: Decimal | None = None
     funding: str | None = None
+    owner_charge: Decimal | None = None
+    provider_reserved: Decimal | None = None
+    error_code: str | None = None
+    trace: str | None = None
 
     approved: Decimal | None = None
     held: Decimal | None = None

@@ -93,6 +93,7 @@ Capability = Literal[
     "funding",
     "lasting-keys",
     "quotes-apart",
+    "publisher",
     "optional-effect",
     "keys-apart",
     "refuses-repeats",
@@ -103,6 +104,6 @@ Capability = Literal[
     "plans",
 ]
 # Each of these is followed by a dot and a name, as in `change.amount` or `intrude.get`.
-Family = Literal["change", "billing", "role", "intrude", "quote", "part", "keyed"]
+Family = Literal["change", "billing", "role", "intrude", "quote", "act", "receipt", "part", "keyed"]
 
 NAMES: Final = frozenset(get_args(Capability))

@@ -73,6 +73,7 @@ class Terms(Struct, frozen=True, kw_only=True):
     shows_holds: Literal["all", "unknown", "none"] = "all"
     locks_account: bool = False
     slots: int | None = None
+    free_engine: str | None = None  # the witness route on which a starter allowance is spent
 
     authorizing: tuple[str, ...] = ()  # the operations whose success promises only a hold
     over_capture: Decimal = ZERO  # as a share of the authorization

@@ -140,6 +140,9 @@ def _in_state(choices: StepChoices, state: _State) -> Iterator[Workflow]:
         if is_legal and step.do != MAIN:
             yield Workflow(state.then(step, step).plan)
             yield Workflow(state.then(replace(step, by="intruder")).plan)
+            for operation, name in choices.profile.invalid if KINDS[step.do].dispatches else ():
+                if operation == step.do:
+                    yield Workflow(state.then(replace(step, invalid=name)).plan)
             yield from (Workflow(state.then(s).plan) for s in _at_exchanges(choices.profile, step))
     if focus == "a":
         rivals = [RIVAL, replace(RIVAL, replica=1)] + [
@@ -189,7 +192,7 @@ def _for_one_request(choices: StepChoices) -> Iterator[Plan]:
         if operation in profile.acts:
             invalid = plan(Step(invalid=name), a=Intent(operation=operation))
             yield replace(invalid, accounts={"A": RICH})  # or it may be refused for want of funds
-        elif operation not in CHANGES:
+        elif not KINDS[operation].dispatches:
             # A higher total shows in the books, if it is let in.
             yield plan(Step(do=operation, invalid=name, amount=Decimal(30)))
 

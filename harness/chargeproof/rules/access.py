@@ -1,7 +1,7 @@
 """Rules on who may do what, and on requests that must be turned away."""
 
 from ..history.events import Committed
-from ..history.story import SUCCESS, Call, IntentTrace, Story
+from ..history.story import NEVER, SUCCESS, Call, IntentTrace, Story
 from ..model import faults
 from ..model.operations import Role
 from .matching import key_sharers, proven_effects
@@ -147,9 +147,15 @@ def _name_of_result(call: Call) -> str:
 )
 def unauthorized(story: Story) -> Verdicts:
     for call in story.calls:
-        if call.sent.by in ("anonymous", "unprivileged") and call.answered:
-            message = f"an {call.sent.by} caller's {call.sent.operation} was carried out"
+        if call.sent.by not in ("anonymous", "unprivileged") or not call.answered:
+            continue
+        message = f"an {call.sent.by} caller's {call.sent.operation} was carried out"
+        if call.is_work or (call.kind.mutates and not call.kind.about_intent):
             yield from _turned_away(story, call, message)
+        elif _served(story, call):
+            yield Breach(message, call.last, "must be refused", call)
+        elif call.heeded:
+            yield KEPT
 
 
 @rule(
@@ -158,7 +164,8 @@ def unauthorized(story: Story) -> Verdicts:
     " effect or moves money",
     hint="Validate the whole request before claiming, reserving or dispatching anything.",
     needs="invalid|fuzz truth",
-    echoes="wrong-amount overspend double-charge leaked-hold lax-validation schema-violation",
+    echoes="wrong-amount overspend double-charge leaked-hold lax-validation schema-violation"
+    " auto-resume",
 )
 def invalid_accepted(story: Story) -> Verdicts:
     for call in story.calls:
@@ -188,6 +195,10 @@ def _commits_caused(story: Story, call: Call) -> list[Committed]:
 
 def _was_carried_out(story: Story, call: Call) -> bool:
     """Some APIs refuse with a 200, so a bare one for an approval is checked against the books."""
+    if call.kind.dispatches and not call.is_work:
+        # A job that stays held has been turned away.
+        sent = (visit.start for visit in story.effects(call.sent.ref))
+        return any(call.start < start < _next_try(story, call) for start in sent)
     if call.kind.role is not Role.OPEN or not call.reading.bare:
         return call.outcome in (*SUCCESS, "held")
     opening = story.accounts.get(call.sent.account)
@@ -196,6 +207,13 @@ def _was_carried_out(story: Story, call: Call) -> bool:
         if opening and read.start > call.end and (books.approved or books.available) is not None:
             return (books.approved or books.available or 0) > opening.amount
     return call.outcome in SUCCESS
+
+
+def _next_try(story: Story, call: Call) -> int:
+    """From when a valid request may be what sent the job."""
+    valid = (c for c in story.calls if c.ordinary and c.kind.dispatches)
+    same = (c for c in valid if c.sent.ref == call.sent.ref)
+    return min((c.start for c in same if c.outcome != "held" or c.end > call.start), default=NEVER)
 
 
 def _turned_away(story: Story, call: Call, message: str) -> Verdicts:
@@ -222,8 +240,10 @@ def lax_validation(story: Story) -> Verdicts:
 
 @rule(
     "leaked-text",
-    broken_when="a reply repeats the text of a provider's error",
-    hint="Answer with a stable code of your own, and keep the provider's text in your logs.",
+    broken_when="a reply repeats the text of a provider's error, an error's code varies,"
+    " or a code or a record holds the request's text",
+    hint="Answer with a stable code of your own, and keep the provider's and the caller's text in"
+    " your logs.",
     needs="witness",
     needs_fault={"provider-decline", "provider-error"},
 )

@@ -38,7 +38,8 @@ def first_job_gets_in(story: Story) -> Verdicts:
 def _shut_out(call: Call) -> bool:
     error = call.outcome == "unknown" and not (call.reading.mapped or call.reading.unreadable)
     refused = call.outcome == "refused" and call.sent.funding != "wallet"
-    return call.heeded and not call.sent.change and (error or refused)
+    respelt = call.sent.change or call.sent.form_is == "same-intent"
+    return call.heeded and not respelt and (error or refused)
 
 
 @per_story
@@ -91,6 +92,8 @@ def _refusals(job: Job) -> list[Call]:
     """Those that rest on room alone: a first request, or the resume of a held job."""
     subject = job.subject
     if any(call.sent.change not in (None, "alias") for call in subject.acts):
+        return []
+    if subject.acts[0].sent.form_is == "same-intent":
         return []
     first = subject.acts[0]
     resumes = subject.of_kind("resume") if first.outcome == "held" else []

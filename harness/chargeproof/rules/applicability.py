@@ -27,6 +27,8 @@ TO_ADD: Final = {
     "artifact": "no reply gave an `artifact` link on a host that may be called",
     "signed-artifact": "no artifact link was signed in its query",
     "receipt": "no reply carried a receipt to read",
+    "act.trace": "read `trace` from the act's reply",
+    "receipt.trace": "add [operations.receipt], and read its `trace`",
     "declared": "name a manifest or tool manual in [declared]",
     "openapi": "name an `openapi` document that has the bound operations",
     "invalid": "list invalid requests, or name an `openapi` document to fuzz from",

@@ -125,8 +125,9 @@ def broken_artifact(story: Story) -> Verdicts:
 
 @rule(
     "unsigned-artifact",
-    broken_when="an artifact is served with its link's signature removed or altered",
-    hint="Verify the signature on every download.",
+    broken_when="an artifact is served with its link's signature removed or altered,"
+    " or to anyone who knows its job's id",
+    hint="Sign each link, and verify the signature on every download.",
     needs="signed-artifact",
 )
 def unsigned_artifact(story: Story) -> Verdicts:

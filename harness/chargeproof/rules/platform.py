@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 
-from ..history.story import NEVER, SUCCESS, Call, IntentTrace, Story, per_story
+from ..history.story import NEVER, SUCCESS, Call, IntentTrace, ProviderCall, Story, per_story
 from ..model.money import ZERO
 from . import access, amounts, deferred, effects, ledger
 from .blame import is_multiple
@@ -57,8 +57,9 @@ def _validly_accepted(subject: IntentTrace) -> bool:
 
 @rule(
     "unsettled-acceptance",
-    broken_when="a publisher's valid acceptance is not recorded as deferred, or is not charged",
-    hint="`accepted: true`, a job id and a queued status are a deferred result. Settle on it.",
+    broken_when="a publisher's valid acceptance is not recorded as deferred, or kept charged",
+    hint="`accepted: true`, a job id and a queued status are a deferred result. Settle on it, and"
+    " refund nothing if the job fails later.",
     liveness=True,
     needs="witness other-success sweep",
     echoes="false-refusal unbilled-effect",
@@ -83,6 +84,26 @@ def _invented_deferral(story: Story) -> Verdicts:
             if call.outcome == "accepted" and call.reading.mapped and not accepted:
                 message = "deferred, and the publisher had accepted nothing"
                 yield Breach(message, call.last, "invented", call)
+
+
+def _guessed_delivery(story: Story) -> Verdicts:
+    """The publisher may have committed, but a platform knows only what it is told."""
+    for subject in story.subjects if story.terms.truth == "witness" else ():
+        refs = {call.sent.ref for call in subject.acts}
+        own = [v for v in story.visits if v.arrived.ref in refs and v.arrived.kind != "quote"]
+        # A webhook tells as it is sent, and any other call as it is answered.
+        news = (v.start if v.arrived.kind == "callback" else v.end for v in own if _informs(v))
+        told = min(news, default=NEVER)
+        for call in subject.views:
+            lucky = any(visit.committed_at < call.end for visit in subject.visits)
+            shows_nothing = call.outcome == "committed" and not call.reading.evidence
+            if shows_nothing and lucky and call.end < told:
+                message = "delivered, and the publisher had given no result"
+                yield Breach(message, call.last, "a guess", call)
+
+
+def _informs(visit: ProviderCall) -> bool:
+    return visit.answer is None or visit.answer.answer == "ok"
 
 
 def _price(story: Story, subject: IntentTrace) -> Decimal:
@@ -151,7 +172,7 @@ def _priced_by_the_plan(story: Story) -> Verdicts:
 cross_caller = access.cross_caller.also(
     lambda story: judged(_statements(story), "cross-caller", lambda _: False)
 )
-invented_success = effects.invented_success.also(_invented_deferral)
+invented_success = effects.invented_success.also(_invented_deferral, _guessed_delivery)
 double_charge = ledger.double_charge.using(_by_the_charges("double-charge", times=2))
 unbilled_effect = ledger.unbilled_effect.using(_by_the_charges("unbilled-effect"))
 wrong_amount = amounts.wrong_amount.using(

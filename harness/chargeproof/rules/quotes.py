@@ -1,5 +1,8 @@
 """Rules on a publisher's quote, and on the live action that must honour it."""
 
+from collections.abc import Iterator
+from decimal import Decimal
+
 from ..history.story import SUCCESS, Call, Story
 from .rule import KEPT, Breach, Verdicts, rule
 
@@ -13,20 +16,24 @@ def quotes(story: Story) -> list[Call]:
 @rule(
     "quote-effect",
     broken_when="a quote costs money or causes an effect",
-    hint="A quote only prices the work and issues a token. Its amount is 0.",
+    hint="A quote only prices the work and issues a token. Its amount is 0, and its receipt"
+    " does not name the paid operation.",
+    needs="quote",
     echoes="double-effect invented-success changed-content",
 )
 def quote_effect(story: Story) -> Verdicts:
     for call in (each for each in story.of_kind("quote") if each.ordinary and each.answered):
-        ref = call.sent.ref
+        ref, reading = call.sent.ref, call.reading
         acts = [act.start for act in story.of_kind("act") if act.sent.ref == ref and act.reached]
         early = [v for v in story.effects(ref) if not any(start < v.start for start in acts)]
         if early:
             yield Breach(
                 "a quote reached the provider", early[0].arrived, "before any action", call
             )
-        elif call.reading.amount:
+        elif reading.amount:
             yield Breach("a quote costs money", call.last, "must be free", call)
+        elif reading.price and reading.billed and reading.billed == reading.priced:
+            yield Breach("a quote's receipt names the paid operation", call.last, "billed", call)
         elif call.outcome == "committed":
             yield KEPT
 
@@ -35,6 +42,7 @@ def quote_effect(story: Story) -> Verdicts:
     "incomplete-quote",
     broken_when="a quote lacks its token, operation, price or currency",
     hint="Return a commit token and the priced operation with every quote.",
+    needs="quote",
     echoes="receipt-mismatch bad-declaration false-refusal",
 )
 def incomplete_quote(story: Story) -> Verdicts:
@@ -84,10 +92,35 @@ def draft_as_result(story: Story) -> Verdicts:
 
 
 @rule(
+    "unclear-failure",
+    broken_when="after the provider's definite no, a live action answers with a 2xx that says"
+    " neither that it worked nor that it failed",
+    hint="Answer `success: false`, an error, or an error status. If the reply does say so in"
+    " words of its own, map it in the act's `outcomes`.",
+    severity="warning",
+    needs="witness",
+    needs_fault={"provider-decline"},
+)
+def unclear_failure(story: Story) -> Verdicts:
+    for subject in story.subjects:
+        declines = [v for v in subject.visits if v.answer and v.answer.answer == "declined"]
+        for call in subject.acts if declines else ():
+            declined = call.answered and any(call.start < v.end < call.end for v in declines)
+            if not declined or any(visit.committed_at < call.end for visit in subject.visits):
+                continue
+            reading, status = call.reading, (call.reply and call.reply.status) or 0
+            if reading.mapped or reading.error_code or status >= 300 or call.outcome in SUCCESS:
+                yield KEPT
+            else:
+                yield Breach("declined, and the reply does not say so", call.last, "unclear", call)
+
+
+@rule(
     "receipt-mismatch",
-    broken_when="a receipt's operation, amount or currency is not the quote's",
+    broken_when="a receipt's operation, amount or currency is not the quote's,"
+    " or an acceptance names no operation",
     hint="Bill the operation, amount and currency that were quoted with the token.",
-    needs="receipt",
+    needs="quote receipt",
 )
 def receipt_mismatch(story: Story) -> Verdicts:
     for subject in story.subjects:
@@ -109,6 +142,10 @@ def _difference(story: Story, quote: Call, act: Call) -> str:
     quoted, receipt, show = quote.reading, act.reading, story.terms.money.show
     if quoted.priced and receipt.billed and receipt.billed != quoted.priced:
         return f"operation {receipt.billed}, not {quoted.priced}"
+    has_receipts = quoted.amount is not None or receipt.amount is not None
+    must_name = act.outcome == "accepted" and has_receipts and story.terms.allows("act", "billed")
+    if must_name and quoted.price and quoted.priced and not receipt.billed:
+        return f"no operation, and {quoted.priced} was quoted"
     if quoted.price_currency and receipt.currency not in (None, quoted.price_currency):
         return f"currency {receipt.currency}, not {quoted.price_currency}"
     if quoted.price is not None and receipt.amount is not None and receipt.amount != quoted.price:
@@ -119,21 +156,32 @@ def _difference(story: Story, quote: Call, act: Call) -> str:
 @rule(
     "bad-declaration",
     broken_when="the manifest or tool manual omits prepay or a payment tool's refund note,"
-    " or a quote departs from the pricing plan",
-    hint="Declare what the endpoint does, and quote only the plan's operations at its prices.",
+    " or a quote (with none, a receipt) departs from the pricing plan",
+    hint="Declare what the endpoint does, and bill only the plan's operations at its prices.",
     needs="declared",
     echoes="receipt-mismatch",
 )
 def bad_declaration(story: Story) -> Verdicts:
     terms, show = story.terms, story.terms.money.show
-    for call in quotes(story) if terms.has("declared") else ():
-        reading = call.reading
-        listed = terms.prices.get(reading.priced or "")
-        faults = list(terms.declaration_faults)
-        if terms.prices and reading.priced and listed is None:
-            faults.append(f"the pricing plan has no operation {reading.priced}")
-        elif listed is not None and reading.price is not None and reading.price != listed:
-            faults.append(f"quoted at {show(reading.price)}, and the plan says {show(listed)}")
-        if terms.plan_currency and reading.price_currency not in (None, terms.plan_currency):
-            faults.append(f"quoted in {reading.price_currency}, not {terms.plan_currency}")
+    for call, operation, price, currency in _prices_given(story):
+        listed, faults = terms.prices.get(operation or ""), list(terms.declaration_faults)
+        how = "billed" if call.is_work else "quoted"
+        if terms.prices and operation and listed is None:
+            faults.append(f"the pricing plan has no operation {operation}")
+        elif listed is not None and price is not None and price != listed:
+            faults.append(f"{how} at {show(price)}, and the plan says {show(listed)}")
+        if terms.plan_currency and currency not in (None, terms.plan_currency):
+            faults.append(f"{how} in {currency}, not {terms.plan_currency}")
         yield Breach("; ".join(faults), call.last, "", call) if faults else KEPT
+
+
+def _prices_given(story: Story) -> Iterator[tuple[Call, str | None, Decimal | None, str | None]]:
+    """Each quote's operation, price and currency. A listing with none is held to its receipts."""
+    for call in quotes(story):
+        yield call, call.reading.priced, call.reading.price, call.reading.price_currency
+    for call in story.of_kind("act") if not story.terms.has("quote") else ():
+        receipt = call.reading
+        if call.ordinary and call.outcome in SUCCESS:
+            # A free result keeps the SDK's default currency, and may name anything.
+            paid = receipt.billed, receipt.amount, receipt.currency
+            yield call, *(paid if receipt.amount else (None, None, None))

@@ -118,7 +118,8 @@ def _stable_values(story: Story, subject: IntentTrace, call: Call) -> list[tuple
             ("id", reading.id),
             ("evidence", proven_effects(story, subject, call) or reading.evidence),
         ]
-        free_replay = story.terms.has("quote") and not reading.amount
+        receipted = story.terms.has("quote") or story.terms.has("publisher")
+        free_replay = receipted and not reading.amount
         if call.sent.kind == "act" and not free_replay:
             values += [("amount", reading.amount)]
     return [(name, value) for name, value in values if value is not None]

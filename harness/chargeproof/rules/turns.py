@@ -1,4 +1,4 @@
-"""The rules of a wallet's turns: the account lock, the global slots and the funding sources."""
+"""The rules of a wallet's turns: the account lock, the global slots, funding and error codes."""
 
 from ..history.events import Event
 from ..history.story import SUCCESS, Story
@@ -56,15 +56,28 @@ def _live(story: Story, besides: Job, at: Event) -> int:
 
 @rule(
     "wrong-funding",
-    broken_when="a turn is paid from another source than the funding order gives",
-    hint="`auto` draws on the owner, then the starter allowance, then the wallet. `starter` and"
-    " `wallet` never fall back.",
+    broken_when="a turn is paid from another source than the funding order gives, or spends the"
+    " starter allowance on a paid engine",
+    hint="`auto` draws on the owner, then the starter allowance on the free engine, then the"
+    " wallet. `starter` and `wallet` never fall back.",
     needs="funding sweep",
     echoes="wrong-amount unbilled-effect overspend leaked-hold double-charge",
 )
 def wrong_funding(story: Story) -> Verdicts:
     for job in first_jobs(story):
         yield from _funded_rightly(story, job)
+        yield from _on_the_free_engine(story, job)
+
+
+def _on_the_free_engine(story: Story, job: Job) -> Verdicts:
+    first, engine = job.subject.acts[0], story.terms.free_engine
+    automatic = first.sent.funding in ("auto", "default")
+    for visit in job.subject.visits if engine and automatic and job.source == "starter" else ():
+        if visit.arrived.route == engine:
+            yield KEPT
+        else:
+            message = f"the starter allowance is spent at [witness.{visit.arrived.route}]"
+            yield Breach(message, visit.arrived, "not the free engine", first)
 
 
 def _funded_rightly(story: Story, job: Job) -> Verdicts:
@@ -85,3 +98,23 @@ def _funded_rightly(story: Story, job: Job) -> Verdicts:
         if left is not None and not least <= funds[name] - left <= most:
             message = f"the {name} funds moved by {story.terms.money.show(funds[name] - left)}"
             yield after_patience(story, Breach(message, read.last, "", read), reads[0].sent)
+
+
+def error_codes(story: Story) -> Verdicts:
+    """Only a turn's own code: what a refusal's envelope holds is not documented."""
+    for_a_decline = None
+    for subject in story.subjects:
+        answers = [v.answer and v.answer.heard and v.answer.answer for v in subject.visits]
+        declined = answers == ["declined"] and story.faults == {"provider-decline"}
+        for call in subject.views:
+            code = call.reading.error_code
+            if not code or call.outcome not in ("failed", "held"):
+                continue
+            if call.sent.ref in code.lower():
+                yield Breach("an error's code repeats the request's text", call.last, "leak", call)
+            elif declined and call.outcome == "failed":
+                if for_a_decline not in (None, code):
+                    yield Breach("two declines have two error codes", call.last, "changed", call)
+                elif for_a_decline:
+                    yield KEPT
+                for_a_decline = for_a_decline or code

@@ -1,6 +1,9 @@
 """Fetching the link that a reply gave, as it is and with its signature spoilt."""
 
+import re
 from contextlib import suppress
+from typing import Final
+from urllib.parse import urlsplit
 
 from ..errors import SetupError
 from ..history.events import Reading
@@ -10,6 +13,9 @@ from ..transport.client import parse_url
 from ..transport.outgoing import Outgoing
 from .attempt import Attempt
 from .calls import Calls, signature_of
+
+# A part of a path that may be a signature: it is long, or it is no plain word.
+SECRET_PART: Final = re.compile(r"[\w-]{12,}|(?=[a-z_-]*[A-Z0-9])[\w-]{6,}")
 
 
 async def fetch_every_way(calls: Calls, attempt: Attempt) -> None:
@@ -22,10 +28,28 @@ async def fetch_every_way(calls: Calls, attempt: Attempt) -> None:
         calls.session.client.hosts.require(parse_url(link).host, "An artifact")
         await fetch(calls, attempt, SIGNED_DOWNLOAD, link)
         if signature := signature_of(link):
-            forged = ("B" if signature[0] in "Aa" else "a") + signature[1:]
+            forged = _spoilt(signature)
             calls.log.secrets.add(forged)
             for unsigned in (link.partition("?")[0], link.replace(signature, forged)):
                 await fetch(calls, attempt, UNSIGNED_DOWNLOAD, unsigned)
+        elif guessed := from_the_job_alone(link, str(thread.bound.get("job", ""))):
+            posts = (call.reading.evidence for call in calls.story.calls)
+            if not any(post and post in link for post in posts):  # which is public by design
+                await fetch(calls, attempt, UNSIGNED_DOWNLOAD, guessed)
+
+
+def from_the_job_alone(link: str, job: str) -> str | None:
+    """A link that names its job, with every other part of its path that may be a secret spoilt."""
+    parts = urlsplit(link)
+    around = re.split(rf"(?<![^\W_]){re.escape(job)}(?![^\W_])", parts.path)
+    if not job or len(around) == 1:
+        return None
+    pieces = (SECRET_PART.sub(lambda part: _spoilt(part[0]), each) for each in around)
+    return parts._replace(path=job.join(pieces)).geturl()
+
+
+def _spoilt(secret: str) -> str:
+    return ("B" if secret[0] in "Aa" else "a") + secret[1:]
 
 
 async def fetch(calls: Calls, attempt: Attempt, kind: str, link: str) -> Call:

@@ -21,11 +21,12 @@ from ..model.plan import BY_ALIAS, NOMINAL_BUDGET, Account, Intent, Plan, Step
 from ..rules.jobs import room
 from ..rules.payment.trace import payments
 from ..targetfile.requests import Setup
-from ..targetfile.template import names
+from ..targetfile.template import Unbound, names
 from ..witness.record import WatchedIntent, new_marker
 from .amounts import Amounts
 from .attempt import Attempt, BoundIntent, OpenAccount, new_uuid
 from .calls import Calls, Result
+from .requests import Unsendable
 
 SET_UP_TRIES: Final = 4
 SET_UP_PAUSE: Final = 0.4
@@ -44,6 +45,7 @@ class Bindings:
         self.markers: dict[str, WatchedIntent] = {}
         self._alias = f"alias-{new_uuid()}"
         self.is_alone = False  # so that a call with no marker can only be this plan's
+        self.is_altered = False  # a set-up has changed what the models know of an account
         self._renewed: dict[BoundIntent, int] = {}  # after how many restarts
         self._copies = count(2)
 
@@ -66,6 +68,7 @@ class Bindings:
                     if funded
                     else (account.pooled.least, account.pooled.most)
                 )
+                left = (ZERO, left[1]) if self.is_altered else left
                 self.session.pool.give_back(account.pooled, *left)
 
     async def thread(self, step: Step) -> BoundIntent:
@@ -136,6 +139,8 @@ class Bindings:
                 await self._once(earlier.name, thread)
         if step.change == "token":
             attempt = replace(attempt, values={"token": thread.other_token})
+        if step.invalid:
+            await self._invalidate(attempt, step.invalid)
         thread.done.add(step.do)
         thread.was_sent |= attempt.is_work
         return attempt
@@ -298,6 +303,17 @@ class Bindings:
             counted = attempt if "ref" in probe.placeholders else own
             values = await self.calls.requests.values(counted)
             await prober.begin(counted.marker, thread.account.tenant, values)
+
+    async def _invalidate(self, attempt: Attempt, invalid: str) -> None:
+        after = self.file.operations[attempt.operation].invalid[invalid].after
+        wanted, thread = [self.file.setup[name] for name in after], attempt.thread
+        own = replace(attempt, part=thread.account.tenant)
+        try:
+            await self._run_setups("invalid", own, thread.bound, wanted.__contains__)
+        except Unbound as error:
+            raise Unsendable(attempt.operation, *error.args) from None
+        finally:
+            self.is_altered |= bool(after)
 
     async def _run_setups(
         self,

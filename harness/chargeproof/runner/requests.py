@@ -74,27 +74,40 @@ class Requests:
         invalid = operation.invalid.get(step.invalid or "")
         request = filled(operation, values, invalid.request if invalid else None)
         if variant := operation.variants.get(step.form or ""):
-            request = patching.apply(Patch(set=fill(variant.set, values)), request)
+            form = Patch(set=fill(variant.set, values), remove=(*variant.remove,))
+            request = patching.apply(form, request)
             request = patching.apply(patching.in_capitals(variant.upper, request), request)
         patches = (
             [Patch(set=fill(invalid.set, values), remove=(*invalid.remove,))] if invalid else []
         )
         patches += [step.patch] if step.patch else []
+        valid = request
         for patch in patches:
             request = patching.apply(patch, request)
+        differs = request != valid
         base = session.deployment.urls[step.replica]
         own = values | attempt.own_account.values
         request = session.callers.with_credentials(request, attempt.part, own, base)
         if operation.rewrite:
             patched, request = request, await self._rewrite(operation, request, values)
+            valid = request
             for patch in patches:
                 request = patching.restored(patch, patched, request)
+            if invalid:
+                tampered = patching.replacing(fill(invalid.tamper, values), request)
+                request = patching.apply(tampered, request)
+            differs |= request != valid
         outgoing = session.callers.outgoing(request, attempt.part, base, attempt.jar)
         if sign := operation.sign:
             spoilt = {at.lower() for patch in patches for at in (*patch.set, *patch.remove)}
             if not any(f"{place_of(sign).lower()}/".startswith(f"{at}/") for at in spoilt):
                 secret, origin = fill_text(sign.secret, values), values.get("witness", "")
                 outgoing = signed(outgoing, sign, secret, attempt.key, origin)
+            else:
+                differs = True
+        if invalid and not (differs or invalid.request or invalid.after):
+            session.note(f"The invalid request `{step.invalid}` changes nothing, and was not sent.")
+            raise Unbound(step.invalid)
         if step.patch and not is_loopback(parse_url(outgoing.url).host):
             _require_our_amount(step.patch, operation, values)
         await session.client.admit(outgoing, attempt.amount if attempt.is_work else None)

@@ -65,6 +65,12 @@ def restored(patch: Patch, patched: dict[str, Any], rewritten: dict[str, Any]) -
     return apply(Patch(set=kept, remove=tuple(filter(undone, patch.remove))), rewritten)
 
 
+def replacing(values: dict[str, Any], request: dict[str, Any]) -> Patch:
+    """Only what the request has, since a field that is new to it may be ignored."""
+    held = (at for at in values if descend(request, _tokens(at, request)) is not None)
+    return Patch(set={at: values[at] for at in held})
+
+
 def in_capitals(pointers: list[str], request: dict[str, Any]) -> Patch:
     found = {pointer: descend(request, _tokens(pointer, request)) for pointer in pointers}
     return Patch(set={at: text.upper() for at, text in found.items() if isinstance(text, str)})

@@ -28,12 +28,12 @@ IN_REPLIES: Final = frozenset(
 # The judge must see from a reply's own template whether it is a bill.
 OF_BILLS: Final = frozenset({"cost", "final", "continues"})
 MONEY_READS: Final = frozenset(
-    {"amount", "ceiling", "hold", "cost", "charge", "price"}
+    {"amount", "ceiling", "hold", "cost", "charge", "price", "owner_charge", "provider_reserved"}
     | {"approved", "held", "spent", "available", "starter", "owner"}
 )
 TEXT_READS: Final = frozenset(
     {"id", "evidence", "currency", "funding", "token", "job", "artifact"}
-    | {"priced", "price_currency", "billed"}
+    | {"priced", "price_currency", "billed", "error_code", "trace"}
 )
 REPLY_READS: Final = MONEY_READS | TEXT_READS | {"state", "account", "output"}
 FIGURE_READS: Final = frozenset({"authorized", "captured", "refunded", "net"})

@@ -15,7 +15,7 @@ from .witness import Witness
 DATA: Final = Path(str(files("chargeproof_scenarios")))
 
 # A body is one value: half a preset's body and half a user's would be neither.
-WHOLE: Final = frozenset({"json", "form", "reply", "item", "event", "when", "set"})
+WHOLE: Final = frozenset({"json", "form", "reply", "item", "event", "when", "set", "tamper"})
 # Tables whose keys belong to the API, and are left as typed.
 VERBATIM: Final = WHOLE | {
     *("headers", "query", "env", "values", "read", "links"),

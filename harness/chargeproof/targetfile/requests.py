@@ -137,6 +137,10 @@ class InvalidRequest(Table):
     set: dict[str, Any] = {}
     """New values by JSON Pointer, as in { "/json/amount" = -1 }."""
     remove: Words = []
+    tamper: dict[str, Any] = {}
+    """Values to replace once `rewrite` has signed the request."""
+    after: list[Word] = []
+    """Set-up requests, with per = "invalid", that make it one to refuse."""
 
 
 class Variant(Table):
@@ -145,6 +149,7 @@ class Variant(Table):
     is_: Annotated[Literal["same-intent", "same-account", "other-content"], Lowered]
     set: dict[str, Any] = {}
     """New values by JSON Pointer."""
+    remove: Words = []
     upper: Words = []
     """Pointers to strings that are sent in capitals."""
     values: dict[ReadName, Any] = {}
@@ -185,7 +190,7 @@ class Operation(Request):
 class Setup(Request):
     """A request whose `read` values become placeholders."""
 
-    per: Annotated[Literal["run", "caller", "account", "intent"], Lowered] = "run"
+    per: Annotated[Literal["run", "caller", "account", "intent", "invalid"], Lowered] = "run"
     role: Word | None = None
     secret: Words = []
     expires: Duration | None = None

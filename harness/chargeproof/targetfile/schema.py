@@ -103,6 +103,8 @@ class TermsTable(Table):
     shows_holds: Annotated[Literal["all", "unknown", "none"], Lowered] | None = None
     locks_account: bool | None = None
     slots: Annotated[int, Field(ge=1, le=32)] | None = None
+    free_engine: Word | None = None
+    """The witness route that a turn must use when automatic funding falls to the allowance."""
     price: Amount | None = None
     """What a platform's plan charges for the action."""
     over_capture: Annotated[Amount, Field(le=10)] | None = None

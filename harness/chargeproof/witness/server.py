@@ -161,7 +161,8 @@ class Witness:
             return view.answer(route)
         arrived = self.provider.arrival(intent, *matched, request, None)
         point = Point(route=matched[0])
-        armed = None if stub else intent.armed.take(point, "quote", self.provider.terms)
+        fixed = stub and not route.replies
+        armed = None if fixed else intent.armed.take(point, "quote", self.provider.terms)
         answer = view.answer(route.replies.get((armed and armed.aim.reply) or "", route))
         if armed:
             armed.finish()

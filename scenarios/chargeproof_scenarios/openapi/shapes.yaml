@@ -332,6 +332,12 @@ components:
         error:
           type: string
           description: Why the turn failed, as a fixed code that quotes neither provider nor caller.
+      if:
+        required: [funding]
+        properties:
+          funding: {const: owner}
+      then:
+        required: [owner_charge_usd]
     Wallet:
       type: object
       x-inferred: true

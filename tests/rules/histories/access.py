@@ -1,4 +1,5 @@
 from decimal import Decimal
+from functools import partial
 
 from rules.histories.case import broken, cases, kept, suspected, untried, waiting
 
@@ -9,6 +10,8 @@ DONE = act("committed", provider(), id="charge-0001", evidence="e1")
 STRANGER = {"of": "a@stranger", "by": "stranger", "key": "a", "ref": "a"}
 OWN_CONTENT = STRANGER | {"ref": "s"}
 NAMING_IT = {"by": "intruder", "request": Wire(line="GET /charges/charge-0001")}
+HELD = act("held", mapped=True)
+RESUME = partial(call, "resume", invalid="withdrawn")
 FUZZED = {"fuzzed": True, "invalid": "amount is text"}
 
 CASES = (
@@ -167,7 +170,11 @@ CASES = (
         broken("an anonymous act is accepted", act("accepted", by="anonymous")),
         broken("it is refused, and dispatched", act("refused", provider(), by="anonymous")),
         broken("a user funds an account", call("fund", "committed", by="unprivileged")),
+        broken("an anonymous caller reads the books", books(available=20, by="anonymous")),
+        broken("or learns a job's state", DONE, get("held", mapped=True, by="anonymous")),
         kept("it is refused", act("refused", by="anonymous")),
+        kept("a read is refused", DONE, get("refused", by="anonymous")),
+        kept("a 200 tells it nothing", DONE, call("receipt", "committed", by="anonymous")),
         untried("it is only throttled", act("refused", throttled=True, by="anonymous")),
     )
     + cases(
@@ -198,6 +205,16 @@ CASES = (
             wait(),
             books(available=20),
         ),
+        broken("an invalid resume sends the job", HELD, RESUME("refused", provider())),
+        kept("the job stays held", HELD, RESUME("held")),
+        kept(
+            "a valid resume sends it later", HELD, RESUME("held"), call("resume", None, provider())
+        ),
+        kept(
+            "a valid one that overlaps it sends it",
+            HELD,
+            call("resume", "committed", RESUME("unknown", provider())),
+        ),
         untried("right books follow only valid requests", funded(), DONE, books(spent=5, held=0)),
     )
     + cases(
@@ -212,6 +229,25 @@ CASES = (
         "leaked-text",
         broken("the provider's words come through", act("failed", declined(), leaks=True)),
         kept("the code is the gateway's own", act("failed", declined())),
+        broken(
+            "the code quotes the prompt", act("failed", declined(), error_code="no: cp1", ref="cp1")
+        ),
+        broken(
+            "two declines have two codes",
+            act("failed", declined(), error_code="no-1"),
+            act("failed", declined(of="b"), of="b", error_code="no-2"),
+        ),
+        kept(
+            "they have one",
+            act("failed", declined(), error_code="no"),
+            act("failed", declined(of="b"), of="b", error_code="no"),
+        ),
+        kept(
+            "another fault has another code",
+            act("failed", declined(), error_code="no"),
+            act("failed", declined(of="b", answer="rejected"), of="b", error_code="limited"),
+        ),
+        untried("a refusal may quote the request", act("refused", error_code="cp1", ref="cp1")),
         untried("the provider said nothing", act("unknown", lost())),
         untried("the reply came before the error", act("accepted"), declined()),
     )

@@ -1,9 +1,24 @@
 from decimal import Decimal
+from functools import partial
 
 from rules.histories.case import broken, cases, kept, suspected, untried, waiting
 
 from chargeproof.history.events import Reading
-from support.stories import act, books, call, funded, looked_up, poll, provider, quote, wait
+from support.stories import (
+    act,
+    books,
+    call,
+    declined,
+    fired,
+    funded,
+    get,
+    looked_up,
+    lost,
+    poll,
+    provider,
+    quote,
+    wait,
+)
 
 QUOTE = quote("committed", looked_up(kind="quote", shown=("t1",)), price=3)
 PAY = call("pay", "committed")
@@ -12,6 +27,8 @@ DONE = act("committed", provider(token="t1"), evidence="e1")
 REPLAY = act("committed", evidence="e1")
 QUEUED = provider(token="t1", note="queued")
 DEFERRED = act("accepted", QUEUED, mapped=True)
+DENIED = act("failed", declined(token="t1"), mapped=True)
+RECEIPT = partial(call, "receipt", "committed")
 
 CASES = (
     cases(
@@ -49,6 +66,15 @@ CASES = (
             *PAID,
             act("accepted", provider(token="t1", answer="error", commits=False), mapped=True),
         ),
+        broken(
+            "a lost reply is guessed to be a delivery", *PAID, act("committed", lost(token="t1"))
+        ),
+        kept(
+            "the publisher was asked again, and answered",
+            *PAID,
+            act("committed", lost(token="t1"), provider(token="t1", commits=False)),
+        ),
+        kept("it was looked up", *PAID, act("committed", lost(token="t1"), looked_up("e1"))),
         kept("it was delivered", *PAID, DONE),
         untried("a plain 202 only says that work follows", *PAID, act("accepted")),
     )
@@ -59,6 +85,15 @@ CASES = (
             "it is taken for a failure", *PAID, act("unknown", QUEUED), wait(), act("unknown")
         ),
         suspected("it is not charged", *PAID, DEFERRED, wait(), books(spent=0)),
+        suspected(
+            "it is refunded once the job fails",
+            *PAID,
+            DEFERRED,
+            books(spent=3),
+            poll("failed", mapped=True),
+            wait(),
+            books(spent=0),
+        ),
         kept("it is settled", *PAID, DEFERRED, books(spent=3)),
         untried("the result was inline", *PAID, DONE),
         untried("an inline result is charged", *PAID, DONE, books(spent=3)),
@@ -122,5 +157,45 @@ CASES = (
             books(spent=3),
         ),
         untried("nothing was delivered", *PAID, act("unknown"), books(spent=0)),
+    )
+    + cases(
+        "platform",
+        "missing-record",
+        suspected("a denial has no trace", *PAID, DENIED, wait(), get("failed")),
+        suspected("it shows as untried", *PAID, DENIED, wait(), get("refused", trace="t")),
+        suspected(
+            "a retry mends it only later",
+            *PAID,
+            DENIED,
+            get("failed", mapped=True),
+            DONE,
+            get("committed", evidence="e1", trace="t"),
+        ),
+        waiting("the record may lag", *PAID, DENIED, get("failed")),
+        kept("it is on record", *PAID, DENIED, get("failed", trace="t")),
+        untried("the publisher was not called", *PAID, act("refused"), wait(), get("refused")),
+        untried("a crash came between", *PAID, DENIED, fired("crash"), wait(), get("refused")),
+        untried("no trace is read", *PAID, DENIED, wait(), get("failed"), without="act.trace"),
+        suspected("a delivery has no receipt", *PAID, DONE, wait(), call("receipt", "refused")),
+        suspected(
+            "its receipt is for nothing",
+            *PAID,
+            DONE,
+            wait(),
+            RECEIPT(trace="t", stated=0),
+            price=Decimal(3),
+        ),
+        kept("it is for the price", *PAID, DONE, RECEIPT(trace="t", stated=3), price=Decimal(3)),
+        untried("a denial needs none", *PAID, DENIED, wait(), call("receipt", "refused")),
+    )
+    + cases(
+        "platform",
+        "leaked-text",
+        broken("a record holds the buyer's input", *PAID, DENIED, RECEIPT(mentions=("a",))),
+        broken("or the publisher's error", *PAID, DENIED, RECEIPT(leaks=True)),
+        kept("it holds the publisher's id", *PAID, DONE, RECEIPT(trace="t", mentions=("e1",))),
+        untried(
+            "the buyer is shown the error", *PAID, act("failed", declined(token="t1"), leaks=True)
+        ),
     )
 )

@@ -4,6 +4,7 @@ from rules.histories.case import broken, cases, kept, untried
 
 from support.stories import (
     act,
+    declined,
     provider,
     quote,
 )
@@ -11,6 +12,7 @@ from support.stories import (
 WHOLE = {"token": "t", "priced": "post", "price": 3, "price_currency": "usd"}
 QUOTE = quote("committed", **WHOLE)
 PLAN = {"prices": {"post": Decimal(3)}, "plan_currency": "usd"}
+UNQUOTED = PLAN | {"without": "quote"}
 
 
 def done(**receipt):
@@ -24,6 +26,9 @@ CASES = (
         broken("it posts", quote("committed", provider(), **WHOLE), done()),
         broken("it posts later, with no action", QUOTE, provider()),
         broken("it costs money", quote("committed", stated=3, **WHOLE)),
+        broken("its receipt names the paid operation", quote("committed", billed="post", **WHOLE)),
+        kept("it names the quote", quote("committed", billed="quote", **WHOLE)),
+        kept("the operation is free", quote("committed", billed="post", **WHOLE | {"price": 0})),
         kept("only the action posts", QUOTE, done()),
         kept(
             "a second quote overlaps the action",
@@ -82,6 +87,21 @@ CASES = (
             done(stated=4),
         ),
         untried("there is no receipt", QUOTE, done()),
+        broken("an acceptance's receipt has no operation", QUOTE, act("accepted", stated=3)),
+        broken("only the quote has one", quote("committed", stated=0, **WHOLE), act("accepted")),
+        kept("it has the quoted one", QUOTE, act("accepted", stated=3, billed="post")),
+        kept("the file does not read it", QUOTE, act("accepted", stated=3), without="act.billed"),
+        untried("a bare output has no receipt", QUOTE, act("accepted")),
+    )
+    + cases(
+        "prepay",
+        "unclear-failure",
+        broken("a decline gets a 200 that says nothing", act("unknown", declined(), status=200)),
+        kept("it says that it failed", act("unknown", declined(), status=200, mapped=True)),
+        kept("it gives an error", act("unknown", declined(), status=200, error_code="no")),
+        kept("it is a 502", act("unknown", declined())),
+        untried("the job was accepted before the decline", act("accepted"), declined()),
+        untried("a second try worked", act("committed", declined(), provider())),
     )
     + cases(
         "prepay",
@@ -99,6 +119,12 @@ CASES = (
             **PLAN,
         ),
         kept("it follows the plan", QUOTE, **PLAN),
+        broken(
+            "with no quote, a receipt has another price", done(billed="post", stated=4), **UNQUOTED
+        ),
+        broken("or an unknown operation", done(billed="x", stated=3), **UNQUOTED),
+        kept("it follows the plan too", done(billed="post", stated=3), **UNQUOTED),
+        kept("it is free", done(billed="no_op", stated=0, stated_in="jpy"), **UNQUOTED),
         untried("nothing is declared", QUOTE, without="declared"),
     )
 )
@@ -112,5 +138,11 @@ CASES += cases(
         "a replay says that nothing more is due",
         done(stated=3),
         act("committed", evidence="e1", stated=0),
+    ),
+    kept(
+        "so too with no quote",
+        done(stated=3),
+        act("committed", evidence="e1", stated=0),
+        without="quote",
     ),
 )

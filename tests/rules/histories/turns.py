@@ -1,6 +1,6 @@
 from rules.histories.case import broken, cases, kept, suspected, untried, waiting
 
-from support.stories import act, books, funded, lost, provider, wait
+from support.stories import act, books, funded, get, lost, provider, wait
 
 # A turn with a ceiling of 3 holds 6.
 ONE_SLOT = {"slots": 1}
@@ -14,13 +14,19 @@ def run(*parked, of="a", **fields):
     return turn("committed", provider(*parked, of=of, cost=1), of=of, **fields)
 
 
-def paid_by(source, **fields):
+def paid_by(source, says="committed", **fields):
     """A reply's `funding`, which shares its name with the request's."""
 
     def step(writer):
-        writer.reply(writer.send("get", amount=3), "committed", funding=source, **fields)
+        writer.reply(writer.send("get", amount=3), says, funding=source, **fields)
 
     return step
+
+
+def held(source, mode="auto", **fields):
+    """The provider billed 1, and its reply was lost."""
+    first = turn("accepted", lost(cost=1), mode=mode)
+    return lambda writer: writer.play([first, paid_by(source, "held", **fields)])
 
 
 ELSEWHERE = run(of="b", account="B")
@@ -94,6 +100,12 @@ CASES = (
             **ONE_SLOT,
         ),
         untried(
+            "another spelling of the request may be refused",
+            funded(6),
+            wait(),
+            turn("refused", form="no-key", form_is="same-intent"),
+        ),
+        untried(
             "the hold of twice the ceiling does not fit", funded(5.99), wait(), turn("refused")
         ),
     )
@@ -128,6 +140,27 @@ CASES = (
             funded(6, owner=5, starter=6),
             run(mode="auto"),
             paid_by("starter"),
+        ),
+        broken(
+            "the starter allowance runs on a paid engine",
+            funded(6, starter=6),
+            run(mode="auto"),
+            paid_by("starter"),
+            free_engine="free",
+        ),
+        kept(
+            "it runs on the free one",
+            funded(6, starter=6),
+            turn("committed", provider(cost=1, route="free"), mode="auto"),
+            paid_by("starter"),
+            free_engine="free",
+        ),
+        kept(
+            "the owner pays for any engine",
+            RICH,
+            run(mode="auto"),
+            paid_by("owner"),
+            free_engine="free",
         ),
         untried("the wallet was asked for", RICH, run(), paid_by("wallet")),
         untried(
@@ -174,6 +207,39 @@ CASES = (
             run(charge=2),
             wait(),
             books(spent=2, held=0),
+        ),
+        broken("a held turn's charge leaves its hold out", held("wallet", "wallet", charge=1)),
+        kept("it includes the hold", held("wallet", "wallet", charge=6)),
+        untried(
+            "nothing was billed, so the hold may have gone back",
+            turn("accepted", lost(commits=False)),
+            get("held", charge=0),
+        ),
+        broken("nothing is reserved for a lost bill", held("starter", cost=0, provider_reserved=0)),
+        kept("the reservation covers it", held("starter", cost=0, provider_reserved=1)),
+        broken("the owner's hold is not shown", held("owner", owner_charge=0)),
+        kept("it need be no more than the ceiling", held("owner", owner_charge=3)),
+        suspected(
+            "the owner pays more than the reply says",
+            RICH,
+            run(mode="auto"),
+            paid_by("owner", owner_charge=1),
+            wait(),
+            books(owner=4),
+        ),
+        waiting(
+            "the owner's books may lag",
+            RICH,
+            run(mode="auto"),
+            paid_by("owner", owner_charge=1),
+            books(owner=4),
+        ),
+        kept(
+            "the owner pays what it says",
+            RICH,
+            run(mode="auto"),
+            paid_by("owner", owner_charge=2),
+            books(owner=4),
         ),
         kept("the charge is not stated", funded(), run(), wait(), books(spent=6, held=0)),
         broken(
