@@ -108,6 +108,12 @@ TARGETS: Final = {
         may_break={HANG_UP: ("unbilled-effect",), PROVIDER_ERROR: ("invented-success",)},
         leave_out=("crash", "stop"),  # each restart takes 8 s
     ),
+    "litellm-anthropic": Target(
+        "litellm/anthropic.toml",
+        {NO_FAULT: PASS, RACES: ("overspend",), PROVIDER: ("unbilled-effect",)},
+        may_break={HANG_UP: ("unbilled-effect",), PROVIDER_ERROR: ("invented-success",)},
+        leave_out=("crash", "stop"),
+    ),
     "inferrail": Target(
         "inferrail/chargeproof.toml",
         {NO_FAULT: PASS, RACES: PASS, PROVIDER: PASS},

@@ -37,9 +37,13 @@ class Cell:
     options: Options
     dialect: bool = False
     replay: bool = False
+    preset: str | None = None
 
     def __str__(self) -> str:
-        return f"{self.contract}:{self.variant} seed {self.options.seed}"
+        return (
+            f"{self.contract}:{self.variant} {self.preset or ''}".strip()
+            + f" seed {self.options.seed}"
+        )
 
     @property
     def needs_exploring(self) -> bool:
@@ -118,7 +122,7 @@ def problem_with(report: Report, breaks: str | None) -> str | None:
 
 def _run(cell: Cell, folder: Path) -> launch.Outcome:
     target = "dialect.toml" if cell.dialect else None
-    file = catalog.write_target(cell.contract, cell.variant, folder / "target", target)
+    file = catalog.write_target(cell.contract, cell.variant, folder / "target", target, cell.preset)
     return launch.run(load(file), replace(cell.options, report_dir=folder))
 
 
@@ -129,6 +133,7 @@ def _run(cell: Cell, folder: Path) -> launch.Outcome:
 @click.option("--whole", is_flag=True, help="Do not stop a defect's run at its first error.")
 @click.option("--toxiproxy", is_flag=True)
 @click.option("--dialect", is_flag=True, help="The budget gateway behind its other wire format.")
+@click.option("--presets", is_flag=True, help="The metered proxy in each of its wire formats.")
 @click.option("--replay", is_flag=True, help="Replay each stored plan against a new server.")
 @click.option(
     "--explored",
@@ -143,6 +148,7 @@ def main(
     whole: bool,
     toxiproxy: bool,
     dialect: bool,
+    presets: bool,
     replay: bool,
     explored: bool,
     jobs: int,
@@ -157,6 +163,7 @@ def main(
         if only != ("correct" if variant.breaks else "defects")
         if not dialect or variant.target_file == "chargeproof.toml"
         if not explored or variant.needs_exploring
+        if not presets or variant.presets
     ]
     cells = [
         Cell(
@@ -165,9 +172,11 @@ def main(
             Options(seed=seed, toxiproxy=toxiproxy, fail_fast=bool(variant.breaks) and not whole),
             dialect,
             replay,
+            preset,
         )
         for seed in range(first, last + 1)
         for contract, variant in chosen
+        for preset in (None, *(variant.presets if presets else ()))
     ]
     if explored:
         sweeps = [_in_phase(cell, "sweep") for cell in cells[: len(chosen)]]

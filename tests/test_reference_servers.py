@@ -50,7 +50,8 @@ def test_every_rule_has_a_defect_that_breaks_it():
 
 
 @pytest.mark.parametrize(
-    ("contract", "style"), [(c, v.name) for c, v in VARIANTS if not v.breaks and not v.needs]
+    ("contract", "style"),
+    [(c, v.name) for c, v in VARIANTS if not (v.breaks or v.needs or v.presets)],
 )
 def test_a_correct_server_passes_with_every_applicable_rule_exercised(contract, style):
     assert problem(contract, style) is None

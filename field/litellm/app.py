@@ -21,17 +21,18 @@ for name in ("DATABASE_URL", "DATABASE_HOST", "REDIS_URL", "REDIS_HOST", "LITELL
     os.environ.pop(name, None)
 os.environ.update(HOME=str(state), LITELLM_MODE="PRODUCTION", HF_HUB_OFFLINE="1", DO_NOT_TRACK="1")
 
+vendor = os.environ.get("VENDOR", "openai")
 config = {
     "model_list": [
         {
             "model_name": f"acct-{n}",
             "model_info": {"id": f"acct-{n}"},
             "litellm_params": {
-                "model": "openai/fake",
+                "model": f"{vendor}/fake",
                 "api_key": "fake",
                 "timeout": 2,
-                "api_base": os.environ["PROVIDER_URL"].rstrip("/") + "/v1",
-                "input_cost_per_token": 0,
+                "api_base": os.environ["PROVIDER_URL"].rstrip("/") + ("/v1" * (vendor == "openai")),
+                "input_cost_per_token": float(os.environ.get("INPUT_PRICE", "0")),
                 "output_cost_per_token": 0.001,
                 "max_budget": float(os.environ.get("BUDGET_USD", "1")),
                 "budget_duration": "30d",
@@ -41,7 +42,7 @@ config = {
     ],
     # Never reached: it is here so that GET /provider/budgets reports total spend.
     "router_settings": {
-        "provider_budget_config": {"openai": {"budget_limit": 1e6, "time_period": "30d"}}
+        "provider_budget_config": {vendor: {"budget_limit": 1e6, "time_period": "30d"}}
     },
     "litellm_settings": {"telemetry": False},
     "general_settings": {"master_key": "sk-field-gateway-local-test-key"},

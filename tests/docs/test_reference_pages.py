@@ -29,6 +29,7 @@ SECTIONS = {
     "InvalidRequest": ("target-file.md", "Invalid requests"),
     "MoneyTable": ("target-file.md", "[money]"),
     "TermsTable": ("target-file.md", "[terms]"),
+    "PricesTable": ("metered.md", "[prices]"),
     "Accounts": ("target-file.md", "[accounts]"),
     "Declared": ("target-file.md", "[declared]"),
     "WaiverTable": ("target-file.md", "[[waivers]]"),

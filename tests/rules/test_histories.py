@@ -8,6 +8,7 @@ from rules.histories import (
     holds,
     intruders,
     lag,
+    meters,
     payments,
     platform,
     quotes,
@@ -20,7 +21,7 @@ from chargeproof.contracts import CONTRACTS
 from support.stories import Writer, funded, judged, terms_of
 
 MODULES = (access, admissions, books, deferred, effects, holds, intruders)
-MODULES += (lag, payments, platform, quotes, retries, tolerance, turns)
+MODULES += (lag, meters, payments, platform, quotes, retries, tolerance, turns)
 CASES = [case for module in MODULES for case in module.CASES]
 
 

@@ -25,15 +25,16 @@ CAPABILITIES = frozenset(
     for needs in rule.needs
     for need in needs.split("|")
 ) | {"plans", "evidence", "errors-commit", "quote.token", "quote.price", "quote.priced"}
+CAPABILITIES -= {"top-up"}  # which would make every `fund` add
 STATUS = {"accepted": 202, "in-progress": 409, "refused": 422, "failed": 402, "unknown": 502}
-SENT = frozenset(events.Sent.__struct_fields__)
+SENT = frozenset(events.Sent.__struct_fields__) - {"size"}  # here, that of an artifact
 PAST_LAG, PAST_JOB, PAST_LEASE = 3.5, 6, 64
 
 
 def terms_of(contract="idempotent", without="", having="", **given):
     own = CONTRACTS[contract]
     quotes = {"quote", "act.billed"} if "quote" in (*own.required, *own.optional) else set()
-    capabilities = (CAPABILITIES - {"quote"}) | own.capabilities | quotes
+    capabilities = (CAPABILITIES - {"quote"}) | own.capabilities | quotes | set(having.split())
     given = {"money": Money("decimal-string"), **own.terms, **given}
     capabilities = capabilities.union(having.split()).difference(without.split())
     return Terms(contract=contract, capabilities=capabilities, **given)

@@ -10,6 +10,7 @@ from ..errors import suggestion
 from ..model import faults
 from ..model.capabilities import Capability
 from ..model.operations import MAIN
+from ..model.plan import NOMINAL_BUDGET
 from ..model.profile import Profile, RouteFacts
 from ..model.terms import Terms, Truth, Waiver
 from ..rules.rule import Rule
@@ -18,8 +19,16 @@ from ..targetfile.load import Loaded
 from ..targetfile.source import Place
 from ..targetfile.template import names
 from ..targetfile.witness import PAYING
-from . import CONTRACTS, declarations, operations
-from .capabilities import capabilities, cast, of_kind, possible_faults, routes, store_protocols
+from . import CONTRACTS, declarations, metering, operations
+from .capabilities import (
+    capabilities,
+    cast,
+    mints_keys,
+    of_kind,
+    possible_faults,
+    routes,
+    store_protocols,
+)
 from .contract import Contract
 
 PROVIDER_LINK = "provider"
@@ -58,9 +67,11 @@ def bind(loaded: Loaded, extra_rules: Iterable[Rule] = (), proxy_provider: bool 
         "store": stores,
         "wire-losses": proxy_provider,
     }
+    further |= metering.capabilities(file, terms) if "ledger" in contract.capabilities else {}
     able = capabilities(file, contract, terms) | {name for name in further if further[name]}
     terms = replace(terms, capabilities=able)
     _check_act(loaded, contract, terms)
+    metering.check(loaded, terms)
     replicas = file.target.replicas
     profile = Profile(
         terms=replace(terms, faults=possible_faults(terms)),
@@ -130,6 +141,7 @@ def _terms(loaded: Loaded, contract: Contract, declared: declarations.Declaratio
         _require_known(loaded, ["terms", "free-engine"], engine, known)
     if file.terms.price is not None:
         settings["price"] = file.money.money().unit() * file.terms.price
+    settings |= metering.settings(loaded, contract, settings.get("budget", NOMINAL_BUDGET))
     moneys = [file.money, *(each.money for each in file.operations.values() if each.money)]
     return Terms(
         contract=contract.name,
@@ -185,7 +197,7 @@ def _check_target(loaded: Loaded) -> None:
         if getattr(target, name) and not (owned or target.restart):
             raise loaded.source.error(["target", name], "it needs a `restart` command too.")
     parts = cast(loaded.file)
-    if "stranger" in parts and parts["stranger"] == parts["owner"]:
+    if "stranger" in parts and parts["stranger"] == parts["owner"] and not mints_keys(loaded.file):
         message = "two callers are alike, yet count as two tenants. Give each its own credentials."
         raise loaded.source.error(["callers", 1], message)
 
@@ -214,6 +226,10 @@ def _check_act(loaded: Loaded, contract: Contract, terms: Terms) -> None:
             ' order or invoice is what is paid once, make one in a [setup] with per = "intent".'
         )
         raise loaded.source.error(place, message)
-    if terms.has("ledger") and "amount" not in loaded.file.operations["act"].placeholders:
-        message = "it sends no {amount}. Put {amount} where the API takes the job's ceiling."
+    priced = loaded.file.prices or "amount" in loaded.file.operations["act"].placeholders
+    if terms.has("ledger") and not priced:
+        message = (
+            "it sends no {amount}. Put {amount} where the API takes the job's ceiling. If it takes"
+            " none, give [prices]."
+        )
         raise loaded.source.error(place, message)

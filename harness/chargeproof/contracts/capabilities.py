@@ -45,6 +45,14 @@ def cast(file: TargetFile) -> dict[str, Caller]:
     return parts
 
 
+def mints_keys(file: TargetFile) -> bool:
+    """Whether callers get their credentials when their accounts are opened."""
+    opening = [*of_kind(file, "fund").values()]
+    minting = [*opening, *(each for each in file.setup.values() if each.per == "account")]
+    minted = {name for each in minting for name in each.read}
+    return not minted.isdisjoint(names([[each.headers, each.query] for each in file.callers]))
+
+
 def capabilities(file: TargetFile, contract: Contract, terms: Terms) -> frozenset[str]:
     act = next(iter(of_kind(file, MAIN).values()))
     sent = set(names(act.templates()))
@@ -88,12 +96,12 @@ def capabilities(file: TargetFile, contract: Contract, terms: Terms) -> frozense
         "reserves": terms.reserves,
         "shown-holds": "balance" in kinds and terms.shows_holds == "all",
         "cost": {"cost", "charge", "ceiling"} & act.read.keys(),
-        "limit": effects and "amount" in told and "amount" in sent,
+        "limit": effects and "amount" in told & sent and (not terms.tariff or terms.tariff.output),
         "stream": "stream" in sent and any(route.stream for route in effects),
         "lock": terms.locks_account,
         "slots": terms.slots,
         "funding": "funding" in sent and (MAIN, "funding") in reads and _funds_sources(file),
-        "cumulative": file.terms.cumulative and _can_fund_again(file),
+        "funds-again": can_fund_again(file),
         "optional-effect": file.terms.effect_optional,
         "shown-authorization": terms.authorizing
         and any(op.statuses or "authorized" in _reads(op) for op in file.operations.values()),
@@ -148,7 +156,8 @@ def _of_target(file: TargetFile, terms: Terms, kinds: set[str]) -> dict[Capabili
         "timeout": target.provider_timeout is not None,
         "crashable": owned or (target.crash and target.restart),
         "stoppable": owned or (target.stop and target.restart),
-        "time": "clock" in kinds or terms.replay_window <= SHORT_WINDOW,
+        "window": (window := "clock" in kinds or terms.replay_window <= SHORT_WINDOW),
+        "time": window or (terms.period and terms.period <= SHORT_WINDOW),
         "assumed-lease": "lease" not in target.model_fields_set,
         "assumed-watch": "watch" not in target.model_fields_set,
     }
@@ -208,7 +217,7 @@ def _funds_sources(file: TargetFile) -> bool:
     return {"starter", "owner"} <= set(names([fund.templates() for fund in funds]))
 
 
-def _can_fund_again(file: TargetFile) -> bool:
+def can_fund_again(file: TargetFile) -> bool:
     for fund in of_kind(file, "fund").values():
         used = set(names(fund.templates()))
         return "order" in used or ("account" in used and "account" not in fund.read)

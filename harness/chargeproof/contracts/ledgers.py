@@ -8,16 +8,17 @@ from msgspec.structs import replace
 
 from ..model.plan import NOMINAL_BUDGET, Account, Intent, Plan, Step
 from ..model.profile import Profile
-from ..rules import access, deferred, effects, failures, ledger, retries
+from ..rules import access, credits, deferred, effects, failures, ledger, retries
+from . import meters
 from .contract import GENERAL_RULES, RESENDS, AuditStep, plan
+from .meters import ACT as ACT
+from .meters import BALANCE as BALANCE
+from .meters import DEAR, RACE_TRIES
+from .meters import RIVAL as RIVAL
 
-ACT: Final = Step()
-BALANCE: Final = Step(do="balance")
-RIVAL: Final = Step(intent="b")
 ABOUT_A_JOB: Final = tuple(
     Step(do=kind) for kind in ("recover", "get", "lookup", "receipt", "cancel", "resume")
 )
-RACE_TRIES: Final = 4
 
 RULES: Final = (
     access.cross_caller,
@@ -28,6 +29,7 @@ RULES: Final = (
     effects.invented_success,
     failures.invented_failure,
     ledger.ceiling_exceeded,
+    credits.double_credit,
     ledger.unreserved_dispatch,
     ledger.early_release,
     ledger.overspend,
@@ -55,11 +57,15 @@ INTENTS: Final = (
     Intent(billing="provisional"),
     Intent(billing="continued"),
     Intent(stream=True),
+    *meters.INTENTS,
 )
 
 
-def boundaries(_: Profile) -> Iterator[Plan]:
-    yield from _room()
+def boundaries(profile: Profile) -> Iterator[Plan]:
+    priced = [*_room(), *meters.boundaries(profile)]
+    yield from priced
+    if profile.terms.has("free-route"):  # which would serve all of those, and cost nothing
+        yield from map(meters.paid_for, priced)
     yield plan(Step(by="anonymous"))
     yield plan(Step(by="intruder"))
     yield plan(Step(do="fund", amount=Decimal(30), by="unprivileged"))
@@ -77,12 +83,11 @@ def _room() -> Iterator[Plan]:
     yield plan(ACT, a=Intent(cost=Decimal(0)))
     for funds in ("11", "0.2"):
         yield Plan(steps=(ACT,), accounts={"A": Account(funds=Decimal(funds))})
-    dear = Intent(amount=Decimal(6), cost=Decimal("4.8"))
-    yield plan(*(Step(intent=name) for name in "abcdefg"), **dict.fromkeys("abcdefg", dear))
+    yield meters.in_turn(7, DEAR)
     across = (Step(intent=name, replica=index % 2) for index, name in enumerate("abcde"))
-    yield plan(*across, **dict.fromkeys("abcde", dear))
+    yield plan(*across, **dict.fromkeys("abcde", DEAR))
     for park in ("before-commit", "after-commit"):
         yield plan(Step(park=park, fault="overlap", variant="long"), BALANCE)
     for _ in range(RACE_TRIES):
-        yield plan(Step(fault="burst", variant="rivals", copies=8), a=dear)
+        yield plan(Step(fault="burst", variant="rivals", copies=8), a=DEAR)
         yield plan(Step(fault="burst", variant="rivals", copies=3))

@@ -6,9 +6,9 @@ from ..environment.session import Session
 from ..errors import SetupError
 from ..history.events import Learnt
 from ..history.story import SUCCESS, Call
-from ..judge.applicability import judgeable
 from ..judge.story import judge
 from ..model.plan import Plan
+from ..rules.applicability import judgeable
 from ..runner.calls import Calls
 from . import discovery, preflight
 

@@ -22,7 +22,7 @@ from ..rules.rule import Rule
 from ..runner.calls import Calls
 from ..runner.plan_run import PlanRun, Queue, shared_faults
 from ..runner.scheduler import Scheduler
-from . import change_checks, discovery, gaps, preflight
+from . import budget_checks, change_checks, discovery, gaps, preflight
 from .fuzzing import fuzz_orders
 from .sweep import Sweep
 from .triage import Triage, loses_marker, replays_of
@@ -85,11 +85,17 @@ class Phases:
         for plan in preflight.further_checks(session) if whole else ():
             checks.append(await self._checked(plan))
             preflight.inspect_caller(session, checks[-1])
+        for plan in budget_checks.plans(session, thorough=not whole):
+            checks.append(await self._checked(plan))
+            budget_checks.inspect(session, checks[-1].story, thorough=not whole)
+        budget_checks.note_limits(session)
         self.book = Findings(session.terms, session.binding.rules)  # under what was learnt
         self._triage = Triage(self.book, self.scheduler)
         for each in checks:
             self.book.add(each.story)
         self.checked = first
+        if not whole:  # what only looks late is confirmed, or `check` would pass it
+            await self._follow_up()
         return first
 
     async def everything(self, written: Sequence[Plan]) -> None:

@@ -57,7 +57,7 @@ class Triage:
         best, first, slow = case.best, case.first, self._is_slow(case)
         profile, takes_turns = self._scheduler.session.profile, self._scheduler.takes_turns
         if not case.confirmed:
-            for _ in range(_tries(best.spec)):
+            for _ in range(RACE_TRIES if first.by_chance else _tries(best.spec)):
                 yield PlanRun(best.spec, "confirm", first.plan, first.case, alone=True)
             if not slow:
                 return

@@ -5,7 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 
+from ..contracts.metering import smallest_hold
 from ..errors import RunStopped
+from ..model.terms import Terms
+from ..targetfile.schema import TargetFile
 
 # With less of its budget left, an account is too small to scale a plan to.
 LEAST_USEFUL = Decimal("0.1")
@@ -21,15 +24,16 @@ class Pooled:
 
 
 class Pool:
-    def __init__(self, names: list[str], budget: Decimal) -> None:
-        self._free = [Pooled(name, budget, budget) for name in names]
-        self._budget = budget
-        self.size = len(names)
+    def __init__(self, file: TargetFile, terms: Terms) -> None:
+        self._free = [Pooled(name, terms.budget, terms.budget) for name in file.accounts.pool]
+        self._useful = max(terms.budget * LEAST_USEFUL, smallest_hold(file, terms))
+        self._budget, self._refills = terms.budget, bool(terms.period)
+        self.size = len(self._free)
         self._returned = asyncio.Event()
 
     @property
     def has_room(self) -> bool:
-        return any(account.least >= self._budget * LEAST_USEFUL for account in self._free)
+        return any(account.least >= self._useful for account in self._free)
 
     async def take(self) -> Pooled:
         """The fullest account. While none that is free has room, one that is in use may."""
@@ -40,10 +44,13 @@ class Pool:
                     await self._returned.wait()
         if not self.has_room:
             raise RunStopped("The pool's accounts are spent. List more in [accounts] pool.")
-        best = max(self._free, key=lambda account: account.least)
+        # One that was topped up comes after a fresh one, or it would be topped up without end.
+        best = max(self._free, key=lambda each: (min(each.least, self._budget), -each.most))
         self._free.remove(best)
         return best
 
     def give_back(self, account: Pooled, least: Decimal, most: Decimal) -> None:
+        if self._refills:  # a period may end while it lies idle, and a top-up with it
+            least, most = min(least, self._budget), max(account.most, most, self._budget)
         self._free.append(Pooled(account.name, least, most))
         self._returned.set()

@@ -72,11 +72,12 @@ class Session:
         self.interceptor: Interceptor | None = None
         self.documents = Documents(binding, self.client.hosts)
         self.rewriter = Rewriter(self.folder)
-        self.pool = Pool(self.file.accounts.pool, self.terms.budget)
+        self.pool = Pool(self.file, self.terms)
         self.prober: Prober | None = None
         self.in_flight: set[PlanLog] = set()
         self.doubts: list[str] = []
         self.found_evidence: str | None = None  # where replies show the provider's id
+        self.over_budget: set[str] = set()  # how the target words a 429 that is no rate limit
         self.next_plan = count(1).__next__
         self.silent_calls = 0  # in a row, with no fault to blame
         self.target_log = ""

@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from ..model.operations import MAIN
 from ..model.plan import Change, Funding, Plan, Point, Who
+from ..model.prices import Usage
 from ..model.provider import Move, Status
 from ..model.terms import Terms
 
@@ -200,6 +201,8 @@ class Sent(Event, kw_only=True):
     change: Change | None = None
     invalid: str | None = None
     fuzzed: bool = False
+    stream: bool = False
+    size: int = 0  # of its body, in bytes, where tokens have a price
     request: Wire | None = None
 
 
@@ -224,6 +227,8 @@ class Arrived(Event, kw_only=True):
     currency: str | None = None
     provider_key: str | None = None
     token: str | None = None
+    tokens: int = 0  # of input, at a model's route
+    free: bool = False  # its route bills nothing
     point: Point | None = None
     request: Wire | None = None
 
@@ -239,6 +244,7 @@ class Committed(Event, kw_only=True):
     visit: int
     effect: str
     cost: Decimal | None = None
+    usage: Usage | None = None
     continues: bool = False  # the provider asked for a further call
     free: bool = False  # its route bills nothing
     probed: bool = False  # seen afterwards, so its time is not known
@@ -251,6 +257,8 @@ class Answered(Event, kw_only=True):
     shown: tuple[str, ...] = ()  # the ids that it gave
     final: tuple[str, ...] = ()  # the effects whose final bill, or failure, it gave
     cut: bool = False  # a stream that ended early
+    usage: Usage | None = None  # what such a stream is billed for, in place of the commit's
+    cost: Decimal | None = None
     stored: bool = False  # an error that the provider gives to every repeat of the key
     refusal: str | None = None  # why the provider's own rules turned the call down
     note: str = ""
@@ -307,7 +315,7 @@ class Fired(Event, kw_only=True):
     over: bool = False  # the end of a fault that lasts
     incidental: bool = False  # another plan fired it
     seconds: float = 0.0  # how far a `wait` moved the target's clock
-    waited: float = 0.0  # how long the target waited for a late provider
+    waited: float = 0.0  # how long the target waited for a late provider, or a `wait` took
     point: Point | None = None
 
     @property

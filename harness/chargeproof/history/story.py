@@ -3,12 +3,14 @@
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from decimal import Decimal
 from functools import wraps
 from itertools import pairwise
 from typing import Any, Final, TypeVar
 
 from ..model import faults as fault_names
 from ..model.operations import KINDS, OperationKind, Role, in_role
+from ..model.prices import Usage
 from ..model.provider import REVERSALS, Create
 from ..model.terms import Terms
 from .events import (
@@ -140,6 +142,20 @@ class ProviderCall:
         if self.commit or self.made:
             return self.commit.effect if self.commit else self.made.id if self.made else ""
         return self.answer.shown[0] if self.answer and self.answer.shown else ""
+
+    @property
+    def is_free(self) -> bool:
+        return self.arrived.free or bool(self.commit and self.commit.free)
+
+    @property
+    def usage(self) -> Usage | None:
+        cut_short = self.answer.usage if self.answer else None
+        return cut_short or self.commit.usage if self.commit else None
+
+    @property
+    def bill(self) -> Decimal | None:
+        cut_short = self.answer if self.answer and self.answer.usage else None
+        return (cut_short or self.commit).cost if self.commit else None
 
     @property
     def start(self) -> int:

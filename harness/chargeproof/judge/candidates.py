@@ -36,6 +36,9 @@ class Occurrence:
     intent: str
     seconds: float
     needs_confirming: bool  # load could have faked it
+    by_chance: bool = False
+    or_else: str = ""
+    hint: str = ""
 
     @property
     def case(self) -> str:
@@ -77,7 +80,8 @@ class Candidate:
 
     @property
     def confirmed(self) -> bool:
-        return not self.first.needs_confirming or any(t.alone and t.seen for t in self.reruns)
+        recurred = sum(bool(rerun.alone and rerun.seen) for rerun in self.reruns)
+        return not self.first.needs_confirming or recurred > self.first.by_chance
 
     @property
     def dismissed(self) -> bool:
@@ -151,4 +155,7 @@ def _occurrence(story: Story, rule: Rule, breach: Breach) -> Occurrence:
         intent,
         story.events[-1].at - story.began.at,
         rule.needs_confirming(breach),
+        breach.by_chance,
+        breach.or_else,
+        breach.hint,
     )

@@ -170,5 +170,6 @@ def _plainest_first(case: Candidate) -> tuple[bool, list[int]]:
 
 def _accounts_for(cause: Occurrence, other: Occurrence) -> bool:
     same_place = cause.operation == other.operation and not other.cause
-    echoes = other.rule.id in cause.rule.explains and same_place
+    plainer = other.or_else == cause.rule.id and not cause.or_else
+    echoes = (other.rule.id in cause.rule.explains or plainer) and same_place
     return cause.faults <= other.faults and (cause.case == other.case or echoes)

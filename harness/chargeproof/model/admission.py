@@ -14,7 +14,7 @@ SEARCH_LIMIT: Final = 5000
 class Move:
     """A ledger step that took effect at some moment from `start` to `end`, or perhaps never."""
 
-    kind: Literal["approve", "reserve", "settle"]
+    kind: Literal["approve", "add", "reserve", "settle"]
     job: str
     amount: Decimal
     start: int
@@ -24,6 +24,8 @@ class Move:
     def apply(self, ledger: Ledger) -> Ledger | None:
         if self.kind == "approve":
             return ledger.approve(self.amount)
+        if self.kind == "add":
+            return ledger.add(self.amount)
         if self.kind == "reserve":
             return ledger.reserve(self.job, self.amount)
         return ledger.settle(self.job, self.amount) if self.job in ledger.holds else None
@@ -35,6 +37,10 @@ def explains_refusal(moves: Sequence[Move], hold: Decimal, start: int, end: int)
     Adding up the most that each job may hold is not enough. With 20 approved, two calls of 12
     whose replies were lost may each be held, but never both: a refusal of 8 is still false.
     Past the limit the answer is yes, since only a finished search may accuse.
+
+    A set of moves is visited once, which is sound only because it gives one ledger in any order.
+    So totals and top-ups must not be mixed, and the end of a period is no move: the caller leaves
+    out the jobs of a period that is over.
     """
     moves = [move for move in moves if move.start < end]
     stack = [(frozenset[int](), Ledger())]

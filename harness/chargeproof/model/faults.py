@@ -31,6 +31,7 @@ _ERRORS: Final = (
     *("unusable-committed", "unusable", "empty"),
 )
 _LOSSES: Final = ("closed", "timeout", "reset")
+_WAITS: Final = ("within-window", "past-window", "within-period", "past-period", "across-call")
 _WITNESS: Final[tuple[Capability, ...]] = ("witness",)
 
 TABLE: Final = {
@@ -91,7 +92,7 @@ TABLE: Final = {
         Fault("link-slow", "link", ("lagging", "sliced"), ("link",), "a link is slow"),
         Fault("store-refuses", "store", ("refused",), ("store",), "the store refuses a write"),
         Fault("store-read-only", "store", ("read-only",), ("store",), "the store is read-only"),
-        Fault("wait", "clock", ("within-window", "past-window"), ("time",), "time passes"),
+        Fault("wait", "clock", _WAITS, ("time",), "time passes"),
     )
 }
 

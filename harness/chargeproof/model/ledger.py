@@ -29,6 +29,9 @@ class Ledger:
         """Approvals are cumulative totals, so a repeat adds nothing."""
         return replace(self, approved=max(self.approved, total))
 
+    def add(self, top_up: Decimal) -> "Ledger":
+        return replace(self, approved=self.approved + top_up)
+
     def reserve(self, job: str, hold: Decimal) -> "Ledger | None":
         """The ledger with the job admitted, or None if it does not fit. A repeat holds no more."""
         if job in self.holds or job in self.charges:

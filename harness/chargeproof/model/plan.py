@@ -60,6 +60,10 @@ class Intent(Data, frozen=True):
     stream: bool = False
     gives_up: bool = False  # its caller sends nothing again, in the audit or under a lasting fault
     completes: Pace = "at-once"  # on a provider route that can do either
+    input: Literal["short", "long", "too-long"] = "short"
+    cached: bool = False  # the provider reports part of the input as cached
+    ceiling: bool = True  # or else the request leaves it out
+    fallback: bool = False  # the free routes turn it down
 
 
 class Patch(Data, frozen=True):

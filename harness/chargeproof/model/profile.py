@@ -32,7 +32,12 @@ NEEDS: Final = {
     "credentials": "a caller with credentials",
     "witness": "a [witness.effect]",
     "marker": "an act that sends {ref}",
-    "cumulative": "a `fund` that sets an account's total",
+    "funds-again": "a `fund` that sends {order} or {account}",
+    "window": "[operations.clock], or a `replay-window` of 10 s or less",
+    "period": "a `period` of 10 s or less, or one with [operations.clock]",
+    "priced-input": "an `input` price in [prices]",
+    "optional-ceiling": "a model provider, and a field of the act that is only {amount}",
+    "free-route": "a free witness route beside one that bills",
     "lying-lookup": "a lookup route with may-lie = true",
     "errors-commit": "effect routes with errors-commit = true",
     "lasting-keys": "a contract whose keys never expire",
@@ -174,7 +179,7 @@ def _needs(step: Step, intent: Intent) -> Iterator[str]:
         yield f"keyed.{step.do}" if is_resent else f"change.{step.change}"
     opens = step.do in KINDS and KINDS[step.do].role is Role.OPEN
     if opens and step.by == "owner" and not step.invalid:
-        yield "cumulative"
+        yield "funds-again"
     for aim in step.aims:
         yield from _needs_of_aim(aim)
     if intent.billing != "final":
@@ -185,6 +190,12 @@ def _needs(step: Step, intent: Intent) -> Iterator[str]:
         yield "stream"
     if intent.completes == "later":
         yield "either-pace"
+    if intent.input != "short" or intent.cached:
+        yield "priced-input"
+    if not intent.ceiling:
+        yield "optional-ceiling"
+    if intent.fallback:
+        yield "free-route"
 
 
 def _needs_of_aim(aim: Aim) -> Iterator[str]:
@@ -197,5 +208,9 @@ def _needs_of_aim(aim: Aim) -> Iterator[str]:
         yield "errors-commit"
     if aim.fault == "burst" and variant != "together":
         yield "marker" if variant == "rivals" else "witness"
+    if aim.fault == "wait":
+        yield "window" if variant.endswith("-window") else "period"
     if variant == "past-window":
         yield from ("lasting-keys", "clock")
+    if variant == "across-call":
+        yield "clock"

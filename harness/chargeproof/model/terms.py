@@ -10,6 +10,7 @@ from . import faults as fault_names
 from .capabilities import Capability, Family
 from .money import ZERO, Money
 from .operations import Role, in_role
+from .prices import Prices
 
 Truth = Literal["witness", "probe", "replies"]
 PHASES = ("sweep", "explore", "fuzz")
@@ -73,6 +74,8 @@ class Terms(Struct, frozen=True, kw_only=True):
     shows_holds: Literal["all", "unknown", "none"] = "all"
     locks_account: bool = False
     slots: int | None = None
+    tariff: Prices | None = None  # of a metered gateway
+    period: float | None = None  # the seconds after which spend returns to 0
     free_engine: str | None = None  # the witness route on which a starter allowance is spent
 
     authorizing: tuple[str, ...] = ()  # the operations whose success promises only a hold

@@ -183,7 +183,7 @@ class Explorer(RuleBasedStateMachine):
 
     def _may_approve(self) -> bool:
         approvals = sum(step.amount is not None for step in self.steps)
-        return self.profile.terms.has("ledger", "cumulative") and approvals < MOST_REPEATS
+        return self.profile.terms.has("ledger", "funds-again") and approvals < MOST_REPEATS
 
     def _was_upset(self) -> bool:
         return self.mix.upset in self.steps

@@ -22,7 +22,7 @@ from ..targetfile.source import Source, read_text
 FORMAT: Final = 2
 # The fields whose values are words of ours, and so are read whatever their case.
 WORDS: Final = frozenset(
-    {"do", "by", "change", "fault", "variant", "park", "billing", "funding", "completes"}
+    {"do", "by", "change", "fault", "variant", "park", "billing", "funding", "completes", "input"}
 )
 FIELDS: Final = {
     name for kind in (Plan, Step, Aim, Point, Intent, Account) for name in kind.__struct_fields__

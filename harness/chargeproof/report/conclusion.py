@@ -141,7 +141,7 @@ def _finding(history: History, book: Findings, group: list[Candidate], number: i
         steps=len(best.spec.steps),
         replay=f"findings/{number}.json",
         message=best.message,
-        hint=best.rule.hint,
+        hint=best.hint or best.rule.hint,
         reproduced=reproduced,
         replays=replays,
         plan=best.plan,

@@ -33,6 +33,7 @@ BOOKS: Final = (
     *("approved", "held", "spent", "available"),
     *("authorized", "captured", "refunded", "net"),
 )
+LONG: Final = 1000  # a request of more bytes is worth a remark
 FIRED: Final = {name: fault.told for name, fault in faults.TABLE.items() if fault.told}
 
 
@@ -66,6 +67,9 @@ class _Timeline:
         )
         self.effects = {effect: f"e_{number:02}" for number, effect in enumerate(commits, 1)}
         self.latest = 0
+        prices = story.terms.tariff
+        usual = prices.output if prices and story.terms.has("optional-ceiling") else None
+        self._token = (prices.limit_unit if prices else None) or usual
 
     def rows(self) -> list[Row]:
         end = max((call.last.seq for call in self.calls.values()), default=0)
@@ -161,13 +165,19 @@ class _Timeline:
         has_key = self.story.terms.has("keyed") and not self.story.terms.has("order-is-intent")
         if (role is Role.WORK and has_key) or (role is Role.CHANGE and sent.key):
             parts.append(f"key {sent.key[:4]}…")
-        if sent.amount is not None and role in (Role.WORK, Role.CHANGE, Role.OPEN):
+        if role is Role.OPEN and self.story.terms.has("keyed-top-up"):
+            parts.append(f"key of `{sent.subject}`")
+        if sent.amount is not None and role is Role.WORK and self._token:
+            parts.append(f"up to {sent.amount / self._token:,.0f} tokens")
+        elif sent.amount is not None and role in (Role.WORK, Role.CHANGE, Role.OPEN):
             currency = (
                 f" {sent.currency}"
                 if sent.currency not in (None, self.story.terms.money.currency)
                 else ""
             )
             parts.append(f"amount {self._show(sent.amount, sent.currency)}{currency}")
+        elif role is Role.WORK and self.story.terms.has("optional-ceiling"):
+            parts.append("no ceiling")
         remarks = {
             "ref": "other content",
             BY_ALIAS: "by alias",
@@ -175,6 +185,8 @@ class _Timeline:
             "token": "new token",
         }
         asides = [remarks.get(sent.change or ""), sent.invalid and f"invalid: {sent.invalid}"]
+        asides += ["stream" if sent.stream else None]
+        asides += [f"{sent.size:,} bytes" if sent.size > LONG else None]
         asides += [sent.form, "fuzzed" if sent.fuzzed else None, "audit" if sent.audit else None]
         if any(asides):
             parts.append(f"({', '.join(filter(None, asides))})")
@@ -227,14 +239,22 @@ class _Timeline:
         assert visit.commit
         did = "captured" if visit.arrived.kind == "capture" else "committed"
         text = f"✓ {did} {self.effects[visit.commit.effect]}{self._on(visit.arrived)}"
-        if self.story.accounts and visit.commit.cost is not None:
-            text += f", billing {self._show(visit.commit.cost)}"
+        if visit.is_free:
+            text += ", free"
+        elif self.story.accounts and visit.bill is not None:
+            text += f", billing {self._show(visit.bill)}"
+        if usage := visit.usage:
+            cached = f" ({usage.cached:,} cached)" if usage.cached else ""
+            text += f" for {usage.input:,} in{cached} and {usage.output:,} out"
+            if self._token and usage.output * self._token == visit.arrived.amount:
+                text += ", its limit"
         if visit.commit.probed:
             return f"{text} (seen by the probe)"
         if visit.end < visit.commit.seq:
             return text
         unbilled = self.story.accounts and visit.answer and not visit.answer.final
-        return text + (_then(visit) or (", with no final bill" if unbilled else ""))
+        missing = ", with no usage heard" if usage else ", with no final bill"
+        return text + (_then(visit) or (missing if unbilled else ""))
 
     def _answered(self, visit: ProviderCall, answer: Answered) -> str:
         shown = ", ".join(self._name(each) for each in answer.shown)
@@ -274,6 +294,9 @@ class _Timeline:
 def _then(visit: ProviderCall) -> str:
     """What became of the provider's reply, if the target did not simply get it."""
     answer = visit.answer
+    if answer and answer.cut:
+        dropped = answer.answer == "dropped"
+        return ", then cut the stream" if dropped else ", until the target left the stream"
     if answer and answer.answer == "dropped":
         return ", then closed the connection"
     if answer and answer.answer == "error":

@@ -1,14 +1,19 @@
 """Holding what a gateway admitted and refused against the room that it had."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
+from typing import Final, Literal
 
-from ..history.story import NEVER, SUCCESS, Call, ProviderCall, Story, per_story
+from ..history.story import NEVER, Call, ProviderCall, Story, per_story
 from ..model.admission import Move, explains_refusal
 from ..model.money import ZERO
-from .jobs import Job, all_jobs, approved, first_jobs, fundings, is_modelled, jobs_of, margin
+from .funds import approved, fundings, is_in_force, top_ups
+from .jobs import Job, all_jobs, first_jobs, is_modelled, jobs_of, margin
 from .matching import key_sharers, may_be_admitted
+from .periods import may_have_ended, unless_by_chance
 from .rule import KEPT, Ask, Breach, Verdict, Verdicts, Waiting, after_patience
+
+TOO_LARGE: Final = 413
 
 
 @dataclass(frozen=True)
@@ -28,7 +33,7 @@ def first_job_gets_in(story: Story) -> Verdicts:
         acts, spare = job.subject.acts, story.accounts[job.account].doubt
         if job.subject.visits or key_sharers(story, job.subject) or not all(map(_shut_out, acts)):
             continue
-        if job.payer(spare + margin(story, job.account)):
+        if job.payer(spare + margin(story, job.account)) and not job.may_be_refused:
             breach = Breach(
                 "valid work that fits is turned down", acts[-1].last, "", acts[-1], ask=None
             )
@@ -51,6 +56,8 @@ def _decisions(story: Story) -> list[Decision]:
         others = [other for other in jobs_of(story, job.account) if other is not job]
         for visit in _attempts(story, job):
             decisions += _admission(story, job, others, visit)
+        if not job.visits and any(visit.commit for visit in job.all_visits):
+            decisions.append(Decision("false-refusal", KEPT))
         for call in _refusals(job):
             decisions += _refusal(story, job, others, call)
     return decisions
@@ -58,7 +65,7 @@ def _decisions(story: Story) -> list[Decision]:
 
 def _attempts(story: Story, job: Job) -> list[ProviderCall]:
     """The provider calls that need room: the first, and a retry of what was never billed."""
-    visits = [v for v in job.subject.visits if not (v.commit and v.commit.free)]
+    visits = job.visits
     if not story.terms.reserves:
         return visits[:1]
     billed = next((index for index, visit in enumerate(visits) if visit.commit), len(visits))
@@ -68,10 +75,15 @@ def _attempts(story: Story, job: Job) -> list[ProviderCall]:
 def _admission(story: Story, job: Job, others: list[Job], visit: ProviderCall) -> list[Decision]:
     """Admitting as late, and releasing as early, as the history allows leaves the most room."""
     terms = story.terms
-    at = visit.start if terms.reserves else job.subject.visits[-1].end
+    holds = terms.reserves and not job.is_streamed
+    at = visit.start if holds else job.visits[-1].end
     limit = approved(story, job.account, at, at)[1]
-    own = job.least_hold if terms.reserves else job.billed
-    total = own + sum(other.least(at, at) for other in others)
+    own = job.least_hold if holds else job.billed
+    own = ZERO if may_have_ended(story, job.asked, at) else own
+    counted = [other.least(at, at) for other in others]
+    if job.is_streamed:  # a hold may be released before the last of the stream is read
+        counted = [min(least, other.billed) for least, other in zip(counted, others, strict=True)]
+    total = own + sum(counted)
     over = total - limit - terms.allowance - margin(story, job.account)
     if over <= 0:
         settled = any(other.must_settle < job.asked for other in others)
@@ -79,13 +91,17 @@ def _admission(story: Story, job: Job, others: list[Job], visit: ProviderCall) -
         kept = ["false-refusal", *(["leaked-hold"] if settled and needed_release else [])]
         return [Decision(rule, KEPT) for rule in kept]
     show, call = terms.money.show, job.subject.acts[0]
+    rule, message = "overspend", f"{show(total)} spent or held of {show(limit)}"
+    message += f": {show(total - limit)} over"
     doubtful = sum((other.least(at, at) for other in others if other.in_doubt(at, at)), ZERO)
     # Where the books show holds, they tell of a release themselves.
     if terms.reserves and terms.shows_holds == "none" and doubtful >= over:
-        message = f"{show(doubtful)} whose fate is unknown was spent again"
-        return [Decision("early-release", Breach(message, visit.arrived, "does not fit", call))]
-    message = f"{show(total)} spent or held of {show(limit)}: {show(total - limit)} over"
-    return [Decision("overspend", Breach(message, visit.arrived, "does not fit", call))]
+        rule, message = "early-release", f"{show(doubtful)} whose fate is unknown was spent again"
+    breach = Breach(message, visit.arrived, "does not fit", call)
+    if terms.has("keyed-top-up") and sum(top_ups(story, job.account, at)) >= over:
+        rule, message = "double-credit", f"after a top-up was repeated, {message}"
+        breach = replace(breach, message=message, or_else="overspend")
+    return [Decision(rule, unless_by_chance(story, breach))]
 
 
 def _refusals(job: Job) -> list[Call]:
@@ -106,16 +122,22 @@ def _refusals(job: Job) -> list[Call]:
 
 
 def _refusal(story: Story, job: Job, others: list[Job], call: Call) -> list[Decision]:
-    if _explained(story, job, others, call, call.start):
+    if job.may_be_refused or (call.reply and call.reply.status == TOO_LARGE):
+        return []
+    # A gateway need not fall back from a free route, so after one its refusal may be the route's.
+    if job.all_visits or _explained(story, job, call, call.start):
         return _rightly_refused(story, job, others, call)
-    leaked = story.terms.reserves and _explained(story, job, others, call, call.start, settle=False)
+    lapsed = any(other.billed and other.has_lapsed(call.start) for other in others)
+    leaked = story.terms.reserves and not lapsed
+    leaked = leaked and _explained(story, job, call, call.start, settle=False)
     rule = "leaked-hold" if leaked else "false-refusal"
     # A refusal may be stored under its key, so only a new intent can show that the lag passed.
     ask: Ask = "afresh" if call.is_work else "again"
     lagged = story.seq_before(call.sent, story.terms.settle_within)
-    if not _explained(story, job, others, call, lagged):
+    if not _explained(story, job, call, lagged):
         needed = story.terms.money.show(job.hold)
-        message = f"{needed} is refused, though " + ("it was released" if leaked else "it fits")
+        why = "a new period has begun" if lapsed else "it was released" if leaked else "it fits"
+        message = f"{needed} is refused, though {why}"
         return [Decision(rule, Breach(message, call.last, "refused", call, ask=ask))]
     later = [c for c in story.of_kind("act", "resume") if c.start > call.start and c.ordinary]
     if any(each.sent.account == job.account for each in later):
@@ -132,12 +154,12 @@ def _rightly_refused(story: Story, job: Job, others: list[Job], call: Call) -> l
         held for other, held in exposures.items() if other.in_doubt(call.start, call.end)
     )
     kept = ["overspend", *(["early-release"] if job.hold <= free + doubtful else [])]
+    if job.hold <= free + sum(top_ups(story, job.account, call.start)):
+        kept.append("double-credit")
     return [Decision(rule, KEPT) for rule in kept]
 
 
-def _explained(
-    story: Story, job: Job, others: list[Job], call: Call, start: int, settle: bool = True
-) -> bool:
+def _explained(story: Story, job: Job, call: Call, start: int, settle: bool = True) -> bool:
     """Whether the refusal has a reason, if nothing from `start` on need have taken effect."""
     terms = story.terms
     if story.last_setback() >= start or not job.hold:
@@ -148,20 +170,27 @@ def _explained(
         if other is not job and other.asked < call.end
         if not other.turned_away(call.start, call.end)
     ]
-    if terms.locks_account and any(o in others and o.must_settle >= start for o in admitted):
+    own = [other for other in admitted if other.account == job.account]
+    if terms.locks_account and any(other.must_settle >= start for other in own):
         return True
     if terms.slots and sum(not _left_slot(other, start) for other in admitted) >= terms.slots:
         return True
-    rivals = [o for o in admitted if o in others and o.source in ("wallet", None)]
-    leeway = _leeway(story, job.account, rivals)
+    rivals = [o for o in own if o.source in ("wallet", None) and not o.has_lapsed(start)]
+    needed = job.hold + margin(story, job.account)
+    # Most refusals are far from the edge, and need no search.
+    given = approved(story, job.account, start, call.end)[0]
+    if needed > given - sum(rival.least(start, call.end) for rival in rivals):
+        return True
+    if needed <= given - sum(rival.most(start if settle else 0, call.end) for rival in rivals):
+        return False
+    leeway = _leeway(story, job.account, rivals, call.end)
     moves = _approvals(story, job.account, start, leeway)
     moves += [_reservation(rival) for rival in rivals]
     moves += [_settlement(rival, start) for rival in rivals if settle]
-    needed = job.hold + margin(story, job.account) + leeway
-    return explains_refusal(moves, needed, call.start, call.end)
+    return explains_refusal(moves, needed + leeway, call.start, call.end)
 
 
-def _leeway(story: Story, account: str, rivals: list[Job]) -> Decimal:
+def _leeway(story: Story, account: str, rivals: list[Job], end: int) -> Decimal:
     """How much more room the gateway may have had for the rivals than the search gives it.
 
     The search takes the least that was approved and the most that each rival counts for. Added
@@ -171,7 +200,11 @@ def _leeway(story: Story, account: str, rivals: list[Job]) -> Decimal:
     for rival in rivals:
         least_charge, most_charge = rival.charges
         # Between two attempts a job may have held nothing.
-        least_hold = rival.least_hold if len(rival.subject.visits) < 2 else ZERO
+        least_hold = rival.least_hold if len(rival.visits) < 2 else ZERO
+        if story.terms.tariff:
+            least_hold = min(least_hold, rival.billed) if rival.visits else ZERO
+        if may_have_ended(story, story.accounts[account].seq, end):
+            least_hold = least_charge = ZERO
         leeway += max(_reservation(rival).amount - least_hold, most_charge - least_charge)
     return leeway
 
@@ -183,23 +216,22 @@ def _left_slot(job: Job, start: int) -> bool:
 
 def _approvals(story: Story, account: str, start: int, leeway: Decimal) -> list[Move]:
     opening = story.accounts[account]
-    totals: list[tuple[Decimal, int, int]] = [(opening.amount - opening.doubt, 0, opening.seq)]
-    totals += [
-        (call.sent.amount or ZERO, call.start, call.end if call.outcome in SUCCESS else NEVER)
-        for call in fundings(story, account)
-        if call.start > opening.seq and call.outcome != "refused"
-    ]
-    moves = (Move("approve", "", total + leeway, began, ended) for total, began, ended in totals)
+    adds = story.terms.has("top-up")
+    kind: Literal["add", "approve"] = "add" if adds else "approve"
+    moves = [Move(kind, "", opening.amount - opening.doubt + leeway, 0, opening.seq)]
+    for each in fundings(story, account):
+        end = each.end if is_in_force(story, each, start) else NEVER
+        moves.append(Move(kind, "", each.least + (0 if adds else leeway), each.start, end))
     return [_lagging(move, start) for move in moves]
 
 
 def _reservation(job: Job) -> Move:
     hold, never_sent = job.most(0, NEVER - 1), job.dispatched == NEVER
-    return Move("reserve", job.subject.name, hold, job.asked, job.dispatched, optional=never_sent)
+    return Move("reserve", str(job.asked), hold, job.asked, job.dispatched, optional=never_sent)
 
 
 def _settlement(job: Job, start: int) -> Move:
-    move = Move("settle", job.subject.name, job.charges[1], job.may_settle, job.must_settle)
+    move = Move("settle", str(job.asked), job.charges[1], job.may_settle, job.must_settle)
     return _lagging(move, start)
 
 

@@ -48,7 +48,8 @@ TO_ADD: Final = {
     "stoppable": "give `start`, or `stop` and `restart`, in [target]",
     "link": "add a [links.NAME]",
     "store": 'add a [links.NAME] with protocol = "redis" or "postgres"',
-    "time": "add [operations.clock], or a `replay-window` of 10 s or less",
+    "time": "add [operations.clock], or a `replay-window` or `period` of 10 s or less",
+    "top-up": "set `cumulative = false`, for a `fund` that adds to {order} or {account}",
     "other-success": "give the witness an acceptance, in [witness.effect.replies]",
 }
 

@@ -11,6 +11,14 @@ from .matching import cause_of, held_content, proven_effects
 from .objects import lives
 from .rule import KEPT, Breach, Unsure, Verdict, Verdicts, Waiting, rule
 
+# The SDKs of OpenAI and Anthropic count their own retries in this header.
+SDK_RETRIES = "x-stainless-retry-count"
+SDK_HINT = (
+    "The vendor's SDK sent the call again by itself. It does so after a timeout, a lost reply or a"
+    " 5xx, with no idempotency key, and each try is billed. Set `max_retries=0` (`maxRetries: 0`"
+    " in Node), and retry only what the provider refused."
+)
+
 
 @rule(
     "double-effect",
@@ -107,7 +115,9 @@ def _doubled(
     what = keyed if story.terms.has("keyed") else "request"
     if event is not second.commit:
         return Breach(f"one {what}, two authorizations", event, "the second", subject.acts[-1])
-    return Breach(f"one {what}, two provider commits", event, "the second charge", subject.acts[-1])
+    message, call = f"one {what}, two provider commits", subject.acts[-1]
+    retried = second.arrived.request and second.arrived.request.headers.get(SDK_RETRIES, "0") != "0"
+    return Breach(message, event, "the second charge", call, hint=SDK_HINT if retried else "")
 
 
 @rule(

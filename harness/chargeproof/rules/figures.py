@@ -21,12 +21,15 @@ def stated(story: Story) -> Verdicts:
         yield from _owners_debit(story, job)
 
 
+from .settlement import knowable
+
+
 def _at_stake(job: Job, call: Call) -> Iterator[tuple[str, Decimal | None, Decimal]]:
     """Each figure of a turn that is open by its own word, with the least that it may be."""
     reading, terms = call.reading, job.story.terms
     begun = [visit for visit in job.subject.visits if visit.start < call.start]
     is_open = call.outcome in ("accepted", "held") and terms.reserves
-    if not is_open or all(job.knowable(visit) < call.end for visit in begun):
+    if not is_open or all(knowable(job.story, visit) < call.end for visit in begun):
         return
     if job.source == "wallet":
         yield "a charge", reading.charge, job.least(call.start, call.end)

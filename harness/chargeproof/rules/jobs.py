@@ -4,56 +4,27 @@ Bounds are asked for a window of the order, `start` to `end`: whatever came befo
 taken effect, and whatever came after `end` has not.
 """
 
+from collections import defaultdict
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
 from typing import Final
 
-from ..history.story import NEVER, SUCCESS, Call, IntentTrace, ProviderCall, Story, per_story
+from ..history.story import NEVER, Call, ProviderCall, Story, per_story
 from ..model.money import ZERO
+from .funds import approved
+from .periods import may_have_ended, must_have_ended
+from .pricing import PricedJob, cost_of
+from .settlement import knowable, known, last_setback
 
 ANY_AMOUNT: Final = Decimal("1e-12")
 
 
 @dataclass(eq=False)
-class Job:
-    story: Story
-    subject: IntentTrace
-
-    @property
-    def account(self) -> str:
-        return self.subject.acts[0].sent.account
-
-    @property
-    def asked(self) -> int:
-        return self.subject.acts[0].start
-
-    @property
-    def dispatched(self) -> int:
-        return self.subject.visits[0].start if self.subject.visits else NEVER
-
+class Job(PricedJob):
     @cached_property
-    def ceilings(self) -> list[Decimal]:
-        """Those that may have been admitted. A request with none is told its ceiling."""
-        acts = self.subject.acts
-        admitted = [call for call in acts if call.outcome != "refused"] or acts
-        asked = [call.sent.amount for call in admitted if call.sent.amount is not None]
-        told = [call.reading.ceiling for call in self.subject.views if call.reading.ceiling]
-        return sorted(asked or told or [ZERO])
-
-    @property
-    def least_hold(self) -> Decimal:
-        """A gateway may lower the provider's limit to what is left, and hold only that."""
-        visits = self.subject.visits
-        if visits and all(visit.commit and visit.commit.free for visit in visits):
-            return ZERO
-        limit = visits[0].arrived.amount if visits else None
-        return min(self.ceilings[0], limit or self.ceilings[0]) * self.story.terms.hold_factor
-
-    @property
-    def hold(self) -> Decimal:
-        """What must be free to admit it, which for a gateway with no holds is the ceiling."""
-        return self.ceilings[-1] * (self.story.terms.hold_factor or 1)
+    def dispatched(self) -> int:
+        return self.visits[0].start if self.visits else NEVER
 
     @cached_property
     def source(self) -> str | None:
@@ -74,125 +45,93 @@ class Job:
         return next((n for n in order if funds[n] - spare >= max(self.hold, ANY_AMOUNT)), None)
 
     @cached_property
-    def billed(self) -> Decimal:
-        return _cost(self.subject.visits)
-
-    @cached_property
-    def charges(self) -> tuple[Decimal, Decimal]:
-        """The least and the most that it may be charged once settled."""
-        if self.subject.reversals:
-            return ZERO, max(self.hold, self.billed)
-        if self.story.terms.charges == "cost":
-            return self.billed, self.billed
-        stated = [
-            call.reading.charge
-            for call in self.subject.views
-            if call.outcome in ("committed", "failed") and call.reading.charge is not None
-        ]
-        if stated and self.billed <= stated[-1] <= self.hold:
-            return stated[-1], stated[-1]
-        return self.billed, max(self.hold, self.billed)
-
-    @cached_property
     def may_settle(self) -> int:
         """From when the target can have known the final cost."""
-        return max(map(self.knowable, self.subject.visits), default=self.asked)
+        return max((knowable(self.story, v) for v in self.visits), default=self.asked)
 
     @cached_property
     def must_settle(self) -> int:
         """From when it certainly knew."""
-        visits = self.subject.visits
-        if not visits:
-            return NEVER
-        told = max(map(self._told, visits))
-        real = all(v.object or (v.answer and v.answer.answer in _NO_BILL) for v in visits)
-        admitted = (
-            call.end
-            for call in self.subject.views
-            if real and call.outcome in ("committed", "failed") and call.end > self.may_settle
-        )
-        return min(told, next(admitted, NEVER))
-
-    def knowable(self, visit: ProviderCall) -> int:
-        """With no commit there is no money at stake, so an early release goes unaccused."""
-        if visit.commit is None:
-            return visit.end
-        return next((each.end for each in self._bills_for(visit)), NEVER)
+        return known(self, self.may_settle)
 
     def in_doubt(self, start: int, end: int) -> bool:
         """Whether a provider call had ended, billed, with no final evidence of it."""
-        return any(v.end < start and self.knowable(v) > end for v in self.subject.visits)
+        if self.may_settle <= end:
+            return False
+        return any(v.end < start and knowable(self.story, v) > end for v in self.visits)
 
     def in_flight(self, start: int, end: int) -> bool:
-        return any(v.start < start and v.end > end for v in self.subject.visits)
+        return any(v.start < start and v.end > end for v in self.visits)
 
     def turned_away(self, start: int, end: int) -> bool:
         """Whether every request that could have admitted it had definitely not."""
-        if self.dispatched < end or self.story.last_setback() > self.asked:
+        if self.dispatched < end or last_setback(self.story) > self.asked:
             return False
         tries = [c for c in self.subject.of_kind("act", "resume") if c.start < end and c.reached]
         return all(call.end < start and _is_refusal(call) for call in tries)
 
-    def least(self, start: int, end: int) -> Decimal:
-        """The least that it counts against the budget, whatever the books show."""
-        begun = [visit for visit in self.subject.visits if visit.start < start]
-        if not begun or self.source != "wallet" or self.subject.reversals:
-            return ZERO
-        if not self.story.terms.reserves:
-            billed = [visit for visit in begun if visit.end < start]
-            cut = any(v.answer and v.answer.cut for v in billed)
-            return ANY_AMOUNT if cut else _cost(billed)
-        if any(self.knowable(visit) > end for visit in begun):
-            return self.least_hold
-        return self.charges[0] if self.must_settle < start else min(_cost(begun), self.least_hold)
+    def has_lapsed(self, start: int) -> bool:
+        """Whether its charge belongs to a period that is certainly over."""
+        return must_have_ended(self.story, self.must_settle, start)
 
-    def least_shown(self, start: int, end: int) -> Decimal:
+    def least(self, start: int, end: int, as_of: int | None = None) -> Decimal:
+        """The least that it counts against the budget, whatever the books show.
+
+        Only a period that may have ended by `as_of`, or else by `end`, takes it away.
+        """
+        if self.dispatched >= start or may_have_ended(self.story, self.asked, as_of or end):
+            return ZERO
+        if self.must_settle < start and self.may_settle <= start:
+            return self._least_in_the_end
+        return self._least(start, end)
+
+    @cached_property
+    def _least_in_the_end(self) -> Decimal:
+        return self._least(NEVER, NEVER)
+
+    def _least(self, start: int, end: int) -> Decimal:
+        terms, begun = self.story.terms, [visit for visit in self.visits if visit.start < start]
+        if self.source != "wallet" or self.subject.reversals:
+            return ZERO
+        if not terms.reserves:
+            billed = [visit for visit in begun if visit.end < start]
+            cut = any(v.answer and v.answer.cut and not v.usage for v in billed)
+            return ANY_AMOUNT if cut else cost_of(billed)
+        unknown = [visit for visit in begun if knowable(self.story, visit) > end]
+        # A metered gateway that heard no usage may charge an estimate, from the true bill up.
+        if any(not terms.tariff or _is_awaited(visit, end) for visit in unknown):
+            return self.least_hold
+        if self.must_settle < start:
+            return self.charges[0]
+        if self.is_streamed:
+            return cost_of(visit for visit in begun if visit.end < start)
+        return min(cost_of(begun), self.least_hold)
+
+    def least_shown(self, start: int, end: int, as_of: int | None = None) -> Decimal:
         """The least that the books must show for it."""
         terms = self.story.terms
-        if terms.reserves and terms.shows_holds != "all" and self.must_settle >= start:
-            ended = all(visit.end < start for visit in self.subject.visits)
+        if self.must_settle >= start and terms.reserves and terms.shows_holds != "all":
+            ended = all(visit.end < start for visit in self.visits)
             if terms.shows_holds == "none" or not ended or self.story.last_disruption():
                 return ZERO
-        return self.least(start, end)
+        return self.least(start, end, as_of)
 
     def most(self, start: int, end: int) -> Decimal:
         if self.asked > end or self.source not in ("wallet", None):
             return ZERO
         if self.must_settle < start:
-            return self.charges[1]
+            return ZERO if self.has_lapsed(start) else self.charges[1]
         if self.turned_away(start, end):
             return ZERO
-        tries = 1 if self.story.terms.reserves else max(1, len(self.subject.visits))
-        return max(self.hold * tries, self.billed)
-
-    def _bills_for(self, visit: ProviderCall) -> list[ProviderCall]:
-        effect = visit.object
-        bills = [each for each in self.story.visits if each.answer and effect in each.answer.final]
-        return sorted(bills, key=lambda each: each.end)
-
-    def _told(self, visit: ProviderCall) -> int:
-        declined = visit.answer and visit.answer.answer == "declined"
-        # A refused write leaves what the target knew to be written again, unless it has `recover`.
-        recovers = self.story.terms.has("recover")
-        calm = self.story.last_setback() if recovers else self.story.last_disruption()
-        # A lookup that lied may rightly freeze the job for a person to look at.
-        lies = [v.end for v in self.story.visits if v.answer and v.answer.answer == "lied"]
-        for bill in [visit] if declined else self._bills_for(visit):
-            if calm < bill.start < min(lies, default=NEVER):
-                if bill.answer and bill.answer.heard:
-                    return bill.end
-                # A webhook tells only a target that knows the id of its job.
-                known = visit.answer and visit.answer.heard and calm < visit.start
-                if known and bill.acknowledged and bill.accepted and visit.end < bill.start:
-                    return bill.acknowledged.seq
-        return NEVER
+        # Only a gateway that keeps a job's ceiling over its tries holds for them all at once.
+        one_hold = self.story.terms.reserves and not self.story.terms.tariff
+        return max(self.hold * (1 if one_hold else max(1, len(self.visits))), self.billed)
 
 
-_NO_BILL: Final = ("declined", "rejected")
-
-
-def _cost(visits: list[ProviderCall]) -> Decimal:
-    return sum((visit.commit.cost or ZERO for visit in visits if visit.commit), ZERO)
+def _is_awaited(visit: ProviderCall, at: int) -> bool:
+    """Whether the target still waited for it then, and so could not have settled on an estimate."""
+    answer = visit.answer
+    return visit.end > at and (answer is None or (answer.heard and not answer.cut))
 
 
 def _is_refusal(call: Call) -> bool:
@@ -201,7 +140,21 @@ def _is_refusal(call: Call) -> bool:
 
 @per_story
 def all_jobs(story: Story) -> list[Job]:
-    return [Job(story, subject) for subject in story.subjects if subject.acts]
+    jobs = [Job(story, subject) for subject in story.subjects if subject.acts]
+    latest: dict[str, Job] = {}
+    for job in sorted(jobs, key=lambda each: each.asked):
+        if earlier := latest.get(job.subject.name):
+            earlier.until = job.asked
+        latest[job.subject.name] = job
+    return jobs
+
+
+@per_story
+def _by_account(story: Story) -> dict[str, list[Job]]:
+    accounts = defaultdict(list)
+    for job in all_jobs(story):
+        accounts[job.account].append(job)
+    return accounts
 
 
 def is_modelled(story: Story) -> bool:
@@ -211,7 +164,7 @@ def is_modelled(story: Story) -> bool:
 
 
 def jobs_of(story: Story, account: str) -> list[Job]:
-    return [job for job in all_jobs(story) if job.account == account]
+    return _by_account(story)[account]
 
 
 def pots(story: Story, account: str) -> dict[str, Decimal]:
@@ -223,23 +176,6 @@ def pots(story: Story, account: str) -> dict[str, Decimal]:
 def first_jobs(story: Story) -> list[Job]:
     """Each account's first. After it, what is left in each source is the gateway's to say."""
     return [job for account in story.accounts for job in jobs_of(story, account)[:1]]
-
-
-def fundings(story: Story, account: str) -> list[Call]:
-    return [c for c in story.of_kind("fund") if c.sent.account == account and c.ordinary]
-
-
-def approved(story: Story, account: str, start: int, end: int) -> tuple[Decimal, Decimal]:
-    opening = story.accounts[account]
-    least = opening.amount - opening.doubt if opening.seq < start else ZERO
-    most = opening.amount
-    for call in fundings(story, account):
-        total = call.sent.amount or ZERO
-        if call.outcome in SUCCESS and opening.seq < call.end < start:
-            least = max(least, total)
-        if call.start < end and call.outcome != "refused":
-            most = max(most, total)
-    return least, most
 
 
 def margin(story: Story, account: str) -> Decimal:
@@ -257,10 +193,12 @@ def room(story: Story, account: str) -> tuple[Decimal, Decimal]:
 
 
 def overshoot(story: Story) -> Decimal:
-    """The most by which the provider's bills for one account passed its budget."""
+    """The most by which the provider's bills for one account passed its budget in one period."""
+    now = story.events[-1].seq
     return max(
         (
-            sum(job.billed for job in jobs_of(story, name)) - approved(story, name, NEVER, NEVER)[1]
+            sum(j.billed for j in jobs_of(story, name) if not may_have_ended(story, j.asked, now))
+            - approved(story, name, NEVER, NEVER)[1]
             for name in story.accounts
         ),
         default=ZERO,

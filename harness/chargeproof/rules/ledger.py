@@ -203,11 +203,12 @@ def _cancel_while_held(job: Job) -> Call | None:
 def ceiling_exceeded(story: Story) -> Verdicts:
     show = story.terms.money.show
     for job in all_jobs(story):
-        ceiling, commits = job.ceilings[-1], job.subject.commits
-        if ceiling and job.billed > ceiling + story.terms.tolerance and commits[-1].commit:
-            message = f"the provider billed {show(job.billed)} under a ceiling of {show(ceiling)}"
+        ceiling, billed = job.ceilings[-1], job.billed_under_ceiling
+        commits = [visit for visit in job.visits if visit.commit]
+        if ceiling and billed > ceiling + story.terms.tolerance and commits[-1].commit:
+            message = f"the provider billed {show(billed)} under a ceiling of {show(ceiling)}"
             yield Breach(message, commits[-1].commit, "past the ceiling", job.subject.acts[0])
-        elif any(v.commit and v.commit.cost and v.commit.cost == v.arrived.amount for v in commits):
+        elif any(v.arrived.amount and job.output_of(v) == v.arrived.amount for v in commits):
             yield KEPT
 
 
@@ -227,7 +228,7 @@ def _stated_amounts(story: Story) -> Verdicts:
     """What a job's own replies say of its ceiling, hold and cost."""
     show, tolerance = story.terms.money.show, story.terms.tolerance
     for job in all_jobs(story):
-        for call in job.subject.views if job.ceilings[0] else ():
+        for call in job.subject.views if job.ceilings[0] or story.terms.tariff else ():
             for name, stated, least, most in _figures(job, call):
                 if stated is None:
                     continue
@@ -242,7 +243,7 @@ def _stated_amounts(story: Story) -> Verdicts:
 def _figures(job: Job, call: Call) -> Iterator[tuple[str, Decimal | None, Decimal, Decimal]]:
     """Each figure that this reply can be held to, with the least and the most that it may be."""
     reading, own_funds = call.reading, job.source == "wallet"
-    if call.outcome != "refused":
+    if call.outcome != "refused" and job.ceilings[0]:
         yield "ceiling", reading.ceiling, job.ceilings[0], job.ceilings[-1]
     if job.source in ("starter", "owner"):
         yield "wallet hold", reading.hold, ZERO, ZERO
@@ -252,7 +253,7 @@ def _figures(job: Job, call: Call) -> Iterator[tuple[str, Decimal | None, Decima
     if call.outcome == "committed" and job.subject.visits and job.may_settle < call.end:
         yield "cost", reading.cost, job.billed, job.billed
         if own_funds:
-            yield "charge", reading.charge, job.billed, job.hold
+            yield "charge", reading.charge, job.billed, max(job.hold, job.billed)
 
 
 wrong_amount = amounts.wrong_amount.using(

@@ -26,6 +26,9 @@ class Breach:
     operation: str = ""  # the one to blame, if it is not that of the call
     waited: bool = False  # it rests on something not having happened in time
     ask: Ask | None = "again"  # how to look once more, when nothing else is running
+    by_chance: bool = False  # bad luck could fake it even alone, so it must recur twice
+    or_else: str = ""  # a rule that it may as well break, whose finding then stands for it
+    hint: str = ""  # where it calls for another fix than the rule's
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,6 +5,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
+from math import ceil
 from typing import Final
 
 from ..environment.session import Session
@@ -20,6 +21,7 @@ GATHER_SECONDS: Final = 5.0
 # Fire this long before the first park would end by itself.
 HEAD_START: Final = 0.05
 WINDOW_SHARES: Final = {"within-window": 0.6, "past-window": 1.1}
+PERIOD_SHARES: Final = {"within-period": 0.3, "past-period": 1.1, "across-call": 1.1}
 
 
 @dataclass
@@ -157,13 +159,17 @@ class Barrier:
         await network.injector.check()
 
     async def _let_time_pass(self, round_: _Round) -> None:
-        session = self.session
-        seconds = session.terms.replay_window * WINDOW_SHARES[round_.aim.chosen_variant]
+        session, terms, variant = self.session, self.session.terms, round_.aim.chosen_variant
+        seconds = terms.replay_window * WINDOW_SHARES.get(variant, 0)
+        seconds += ceil((terms.period or 0) * PERIOD_SHARES.get(variant, 0))
+        if variant == "past-period":  # so that a charge which lags is in the old period
+            await asyncio.sleep(terms.settle_within + HEAD_START)
+        began = time.monotonic()
         operations = session.file.operations
         name = next((n for n, each in operations.items() if each.kind in in_role(Role.CLOCK)), None)
         if name is None:
             await asyncio.sleep(seconds)
-            self._tell(round_, "wait", f"{seconds:g} s")
+            self._tell(round_, "wait", f"{seconds:g} s", waited=time.monotonic() - began)
             return
         clock, callers, base = operations[name], session.callers, session.deployment.urls[0]
         part = f"role.{clock.role}" if clock.role else "owner"
@@ -172,15 +178,14 @@ class Barrier:
             request = callers.with_credentials(filled(clock, values), part, values, base)
             response = await session.client.call(callers.outgoing(request, part, base))
             if 200 <= (response.status or 0) < 300:
-                self._tell(
-                    round_, "wait", f"{seconds:g} s, by the clock hook", seconds=int(seconds)
-                )
+                note, waited = f"{seconds:,.0f} s, by the clock hook", time.monotonic() - began
+                self._tell(round_, "wait", note, seconds=int(seconds), waited=waited)
                 return
         raise RunStopped(f"The clock hook failed. Check [operations.{name}].")
 
     def _tell(
-        self, round_: _Round, fault: str, note: str = "", over: bool = False, seconds: float = 0
+        self, round_: _Round, fault: str, note: str = "", over: bool = False, **times: float
     ) -> None:
         for log in self.session.in_flight:
             own, point = log in round_.members, round_.members.get(log)
-            log.fired(fault, note, over=over, incidental=not own, seconds=seconds, point=point)
+            log.fired(fault, note, over=over, incidental=not own, point=point, **times)

@@ -10,13 +10,13 @@ from typing import Any, Final, TypeVar
 
 import msgspec
 
-from ..contracts.capabilities import of_kind
+from ..contracts.capabilities import mints_keys, of_kind
 from ..environment.callers import SetupFailed
 from ..history.events import Funded, Reading
 from ..history.story import SUCCESS, Call
 from ..model import faults
 from ..model.money import ZERO
-from ..model.operations import CHANGES, KINDS, MAIN, Role, in_role
+from ..model.operations import CHANGES, KINDS, MAIN, Role
 from ..model.plan import BY_ALIAS, NOMINAL_BUDGET, Account, Intent, Plan, Step
 from ..rules.jobs import room
 from ..rules.payment.trace import payments
@@ -117,11 +117,8 @@ class Bindings:
         name = f"{thread.subject}@{next(self._copies)}"
         twin = BoundIntent(name, thread.intent, thread.account, thread.amount, thread.cost)
         if amount is not None:
-            twin.intent = Intent(account=thread.intent.account)
-            twin.amount, twin.cost = (
-                amount,
-                min(amount, self.amounts.money(thread.intent.operation).unit()),
-            )
+            twin.intent = Intent(account=thread.intent.account, fallback=thread.intent.fallback)
+            twin.amount, twin.cost = self.amounts.of_probe(thread.intent, amount)
         self.threads[name] = twin
         return twin
 
@@ -210,7 +207,7 @@ class Bindings:
             amount = None
         part = {"intruder": "stranger", "unprivileged": "owner"}.get(step.by, step.by)
         own = thread.account
-        if step.by == "intruder" and self._accounts_mint_credentials():
+        if step.by == "intruder" and mints_keys(self.file):
             own = await self.account(intent.account, "stranger")
         if operation.role and step.by in ("owner", "sibling", "stranger"):
             part = f"role.{operation.role}"
@@ -246,6 +243,7 @@ class Bindings:
                 ref, self.calls.log, thread.intent.billing, thread.intent.completes
             )
             marker.currency, marker.audited = currency, self.calls.auditing
+            marker.spec = thread.intent
             if self.terms.has("ledger"):
                 marker.ceiling, marker.cost = thread.amount, thread.cost
             self.markers[ref] = self.session.record.watch(marker)
@@ -267,16 +265,6 @@ class Bindings:
             "change_keys": {},
         }
         return self.threads.setdefault(name, replace(own, subject=name, **fresh, **changes))
-
-    def _accounts_mint_credentials(self) -> bool:
-        opening = (
-            each for each in self.file.operations.values() if each.kind in in_role(Role.OPEN)
-        )
-        minted = {name for each in opening for name in each.read}
-        minted |= {
-            n for each in self.file.setup.values() if each.per == "account" for n in each.read
-        }
-        return not minted.isdisjoint(names([caller.headers for caller in self.file.callers]))
 
     async def _token_first(self, kind: str, step: Step, thread: BoundIntent) -> None:
         if step.by == "stranger" and step.change == "ref" and kind not in thread.done:
@@ -333,14 +321,15 @@ class Bindings:
         return bool(chosen)
 
     async def _despite_restarts(self, set_up: Callable[[], Awaitable[T]]) -> T:
-        """A set-up that another plan's fault or a rate limit cut short is made again."""
+        """A set-up that another plan's fault, a rate limit or load cut short is made again."""
         for _ in range(SET_UP_TRIES - 1):
             fired = len(self.calls.story.fired)
             await self.session.deployment.is_up.wait()
             try:
                 return await set_up()
             except SetupFailed as failure:
-                if len(self.calls.story.fired) == fired and failure.status not in (429, 503):
+                overloaded = failure.status in (0, 429) or failure.status >= 500
+                if len(self.calls.story.fired) == fired and not overloaded:
                     raise
                 await asyncio.sleep(SET_UP_PAUSE)
         return await set_up()
@@ -362,7 +351,7 @@ class Bindings:
         account = self.accounts[name] = OpenAccount(name, tenant, scale, values, pooled)
         intent = self._resolved(Intent(account=name.partition("@")[0]))
         thread = BoundIntent(name, intent, account, ZERO, ZERO)
-        if opens:
+        if opens and not (pooled and terms.has("top-up")):
             result = await self.call(opens, thread)
             if result.call.outcome not in SUCCESS:
                 status = result.call.reply and result.call.reply.status

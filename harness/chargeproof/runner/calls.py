@@ -24,8 +24,9 @@ from ..transport.outgoing import Outgoing, filled
 from ..witness.provider import text_at
 from ..witness.templates import PRIVATE_TEXT
 from .attempt import Attempt
+from .over_budget import is_over_budget
 from .reading import Found, reading_of
-from .requests import Requests, Unsendable
+from .requests import Requests, Unsendable, relay_watcher
 
 MAX_SILENT_CALLS: Final = 30
 LONGEST_VALUE: Final = 2000
@@ -80,7 +81,8 @@ class Calls:
     ) -> Result:
         """A `carrier` hides the reply from the plan. A `patient` caller outwaits the target."""
         session, watched, hidden = self.session, attempt.marker, carrier is not None
-        carrier = carrier or partial(session.client.send, timeout=patient * session.longest_wait)
+        timeout, heard = patient * session.longest_wait, relay_watcher(attempt, session.terms)
+        carrier = carrier or partial(session.client.send, timeout=timeout, heard=heard)
         if not attempt.step.own.is_shared:
             await session.deployment.is_up.wait()
         operation = self.session.file.operations[attempt.operation]
@@ -107,7 +109,8 @@ class Calls:
         )
         whole = await self._read_further(attempt, operation, values, found)
         readings = REPLY_READS | found.amounts
-        secret = {n: v for n, v in found.raw.items() if n not in readings or n in operation.secret}
+        public = readings - {"account", *operation.secret}  # an account may be its own key
+        secret = {n: v for n, v in found.raw.items() if n not in public}
         self.session.callers.hide(secret, operation.secret, self.log.secrets)
         reading = Reading()
         if whole:
@@ -115,6 +118,8 @@ class Calls:
         self._complete(call, reading, message, response, found)
         if response.status == 401 and call.ordinary:
             reading.throttled = self.session.callers.expire(attempt.part, values)
+        if response.status == 429 and reading.throttled:
+            reading.throttled = not is_over_budget(session, self.log, call, message.text)
         self.record_reply(call, response, reading, hidden, message.text)
         if reading.throttled and "retry-after" in response.headers and not self._provoked():
             self.session.client.caps.retry_after(response.headers["retry-after"])
@@ -161,6 +166,8 @@ class Calls:
                 change=step.change,
                 invalid=step.invalid or (step.patch.invalid if step.patch else None),
                 fuzzed=step.patch is not None,
+                stream=attempt.is_work and thread.intent.stream,
+                size=len(request.body) if session.terms.tariff else 0,
                 request=self.log.wire(line, request.headers, request.body.decode()),
             )
         )

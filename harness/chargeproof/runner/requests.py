@@ -1,21 +1,29 @@
 """Building the request of an attempt: its placeholders, patches, credentials and rewriting."""
 
+import re
 import time
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Final
 
 from ..environment.session import Session
 from ..errors import UsageError
 from ..hosts import is_loopback
 from ..model.plan import Patch
+from ..model.prices import words
+from ..model.terms import Terms
 from ..targetfile import patching
+from ..targetfile.leaves import leaves
 from ..targetfile.requests import Operation
 from ..targetfile.template import Unbound, fill, fill_text
 from ..transport import bodies
-from ..transport.client import parse_url
+from ..transport.client import Heard, parse_url
 from ..transport.outgoing import Filled, Outgoing, filled
 from ..transport.signing import place_of, signed
+from ..witness.models import HALFWAY, LAST_WORD
+from .amounts import Amounts
 from .attempt import Attempt, new_uuid
+
+PROMPT_NAME: Final = re.compile("content|input|prompt|text|message", re.IGNORECASE)
 
 
 class Unsendable(Unbound):
@@ -29,12 +37,13 @@ class Unsendable(Unbound):
 class Requests:
     def __init__(self, session: Session) -> None:
         self.session = session
+        self._amounts = Amounts(session)
         self._rewritten: dict[bytes, Filled] = {}
 
     async def values(self, attempt: Attempt) -> dict[str, Any]:
         """A caller with a role acts for the tenant, so the tenant's own values fill its request."""
         session, thread, intent = self.session, attempt.thread, attempt.thread.intent
-        money = session.file.money_of(session.file.operations[attempt.operation].money)
+        money = self._amounts.money(attempt.operation)
         account = thread.account
         acting_for = attempt.part if attempt.part in session.callers.parts else account.tenant
         values = await session.callers.values(account.tenant)
@@ -77,6 +86,8 @@ class Requests:
             form = Patch(set=fill(variant.set, values), remove=(*variant.remove,))
             request = patching.apply(form, request)
             request = patching.apply(patching.in_capitals(variant.upper, request), request)
+        if attempt.is_work and (padding := self._amounts.padding(attempt.thread)):
+            request = _padded(request, attempt.marker.ref, padding)
         patches = (
             [Patch(set=fill(invalid.set, values), remove=(*invalid.remove,))] if invalid else []
         )
@@ -122,6 +133,28 @@ class Requests:
             made = await self.session.rewriter.rewrite(command, operation.rewrite_stays, request)
             self._rewritten.setdefault(given, made)
         return self._rewritten[given]
+
+
+def relay_watcher(attempt: Attempt, terms: Terms) -> Heard | None:
+    """Tells the witness, and a caller who is to hang up, how much of a stream has come through."""
+    watched = attempt.marker
+
+    def heard(body: bytearray) -> None:
+        for word in {HALFWAY, LAST_WORD} - watched.relayed:
+            if word.encode() in body or not terms.tariff:
+                watched.relayed.add(word)
+                watched.changed()
+
+    return heard if attempt.is_work and attempt.thread.intent.stream else None
+
+
+def _padded(request: Filled, ref: str, tokens: int) -> Filled:
+    """The marker may be in a field of metadata too, so the likeliest prompt takes the words."""
+    body = {part: request.get(part) for part in ("json", "form")}
+    holding = {at: text for at, text in leaves(body) if isinstance(text, str) and ref in text}
+    if (at := min(holding, key=lambda each: not PROMPT_NAME.search(each), default=None)) is None:
+        return request
+    return patching.apply(Patch(set={at: holding[at] + "".join(words(tokens))}), request)
 
 
 def _require_our_amount(patch: Patch, operation: Operation, values: Mapping[str, Any]) -> None:

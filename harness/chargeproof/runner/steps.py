@@ -147,6 +147,8 @@ class Steps:
     async def _parked(self, flight: Flight, armed: ArmedFault) -> bool:
         aim, sending, watched = armed.aim, flight.sending, flight.attempt.marker
         self._open.append(flight)
+        if aim.fault == "client-abort" and aim.park == "after-commit" and watched.spec.stream:
+            await watched.until(lambda: watched.relayed, armed.park_seconds(self.terms) / 2)
         if aim.fault == "client-abort" and not sending.done():
             self.log.fired("client-abort", aim.park or "", point=armed.point)
             sending.cancel()

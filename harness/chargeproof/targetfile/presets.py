@@ -8,6 +8,7 @@ from ..errors import suggestion
 from ..model.operations import JOB_VIEWS, MAIN
 from ..model.plan import Pace
 from .fields import setting_name
+from .metering import under_prices
 from .source import Source
 from .template import names
 from .witness import Witness
@@ -30,7 +31,8 @@ def available(folder: str) -> list[str]:
 def expand(source: Source, own: dict[str, Any]) -> dict[str, Any]:
     data = own
     if "preset" in own:
-        data = _merge(_shipped(source, "presets", own["preset"], ["preset"]), own)
+        preset = _shipped(source, "presets", own["preset"], ["preset"])
+        data = _merge(under_prices(preset, own), own)
     if isinstance(witness := data.get("witness"), dict):
         data = {**data, "witness": _gather_routes(source, witness)}
     if isinstance(operations := data.get("operations"), dict):

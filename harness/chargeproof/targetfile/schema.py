@@ -10,6 +10,7 @@ from pydantic import Field, WithJsonSchema, WrapValidator
 from ..model.money import Money
 from ..model.terms import Truth
 from .fields import Amount, Command, Duration, Headers, Lowered, Table, Text, Trimmed, Word, Words
+from .metering import PoolNames, PricesTable
 from .requests import MoneyTable, Operation, Probe, ReadName, Request, Setup
 from .witness import Witness
 
@@ -114,11 +115,13 @@ class TermsTable(Table):
     effect_optional: bool = False
     """Whether a success promises no effect, as with an automatic recharge."""
     cumulative: bool = True
-    """Whether `fund` sets a total, so that sending it again adds nothing."""
+    """Whether `fund` sets a total. If not, it adds, and a repeat of its {key} adds nothing."""
+    period: Annotated[Duration, Field(gt=0)] | None = None
+    """How often an account's spend returns to 0."""
 
 
 class Accounts(Table):
-    pool: Words = []
+    pool: PoolNames = []
     """Accounts that exist already, for a target with no way to make one."""
     shared_balance: bool = False
     """Whether `balance` is one total over all accounts."""
@@ -168,6 +171,7 @@ class TargetFile(Table):
     setup: dict[Word, Setup] = {}
     operations: dict[Word, Operation]
     money: MoneyTable = MoneyTable()
+    prices: PricesTable | None = None
     terms: TermsTable = TermsTable()
     accounts: Accounts = Accounts()
     witness: Witness | None = None

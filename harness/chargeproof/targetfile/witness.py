@@ -119,6 +119,10 @@ class Route(Reply):
     stream: list[Any] = []
     """Server-sent events, for requests that ask for a stream."""
     stream_when: dict[Expression, Choices] = {"$request.body#/stream": [True]}
+    stream_names: bool = False
+    """Whether each event is named after its `type`."""
+    prompt: Expressions = []
+    """For a model: every place in the request whose text is counted as input."""
     deduplicates: bool | None = None
     """Whether the real provider runs a repeated idempotency key only once."""
     stores_errors: bool = False
@@ -197,7 +201,13 @@ class Route(Reply):
     @cached_property
     def shown(self) -> frozenset[str]:
         """The placeholders of its ordinary answers."""
-        return frozenset(names([self.reply, self.headers, self.item, self.stream, self.templates]))
+        shown = frozenset(names([self.reply, self.headers, self.item, self.stream, self.templates]))
+        return shown | {"cost"} if self.prompt else shown  # usage is a bill
+
+    @property
+    def writes(self) -> bool:
+        """Whether it is a model that has output."""
+        return bool(self.prompt and self.shown & {"text", "delta", "output_tokens"})
 
 
 class Witness(Table):

@@ -28,6 +28,7 @@ COMPRESSIONS: Final = ("gzip", "x-gzip", "deflate")
 GZIP_OR_ZLIB: Final = zlib.MAX_WBITS | 32
 
 Certificate = tuple[str, str | None] | None
+Heard = Callable[[bytearray], None]  # is given the body so far, whenever it grows
 TransportFactory = Callable[[ssl.SSLContext], httpx.AsyncBaseTransport]
 
 
@@ -89,6 +90,7 @@ class Client:
         via: Address | None = None,
         timeout: float | None = None,
         first_chunk_only: bool = False,
+        heard: Heard | None = None,
     ) -> Response:
         """`via` is a proxy link to send it through, on a connection of its own."""
         url = parse_url(request.url)
@@ -114,7 +116,8 @@ class Client:
                 extensions=extensions,
             )
             async with asyncio.timeout(seconds):
-                return await _read(await transport.handle_async_request(prepared), first_chunk_only)
+                response = await transport.handle_async_request(prepared)
+                return await _read(response, first_chunk_only, heard)
         except TimeoutError:
             return Response(error=f"no reply within {seconds:g} s")
         except (httpx.ConnectError, httpx.LocalProtocolError) as error:
@@ -178,12 +181,14 @@ def address_of(text: str) -> Address:
     return Address(url.host, url.port or (443 if url.scheme == "https" else 80))
 
 
-async def _read(response: httpx.Response, first_chunk_only: bool) -> Response:
+async def _read(response: httpx.Response, first_chunk_only: bool, heard: Heard | None) -> Response:
     """httpx would unpack without a limit, and a small reply can unpack to gigabytes."""
     body = bytearray()
     try:
         async for chunk in response.aiter_raw():
             body += chunk
+            if heard:
+                heard(body)
             if first_chunk_only or len(body) > bodies.MAX_BYTES:
                 break
     finally:

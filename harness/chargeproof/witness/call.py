@@ -1,20 +1,29 @@
 """One call to a route that changes something, from its arrival to its answer."""
 
 from dataclasses import replace
+from typing import Final
 
 from aiohttp import web
 
 from ..history.events import Answered
 from ..model import faults
 from ..model.plan import Aim, Point
+from ..model.prices import Usage
 from ..targetfile.expression import Message
 from ..targetfile.witness import Route
+from . import models
 from .arming import ArmedFault
 from .changes import Changes
 from .exchange import Exchange
 from .keys import Claims, KeyUse, Outcome
 from .provider import Provider
 from .record import Entry, WatchedIntent, new_id
+from .templates import Answer
+
+BUSY: Final = Aim(fault="provider-error", variant="429")
+# A stream's usage waits until its text has reached the caller, for this share of the timeout.
+PACE_SHARE: Final = 0.6
+LONGEST_PACE: Final = 1.5  # seconds
 
 
 class ChangingCall:
@@ -33,9 +42,13 @@ class ChangingCall:
         name, self.route = named_route
         key = provider.key_in(self.route, request)
         self.point = _point(intent, name, key if self.route.deduplicates else None)
-        self.arrived = arrived = provider.arrival(intent, name, self.route, request, self.point)
+        # That the free route turns a job down is then the plan's premise, and no fault at a point.
+        self._is_busy = self.route.free and intent.spec.fallback
+        point = None if self._is_busy else self.point
+        self.arrived = arrived = provider.arrival(intent, name, self.route, request, point)
         self.key = KeyUse(claims, named_route, request, key, (intent.ref, arrived.amount))
-        self.armed = intent.armed.take(self.point, "change", self.terms) or ArmedFault(Aim())
+        armed = intent.armed.take(point, "change", self.terms) if point else ArmedFault(BUSY)
+        self.armed = armed or ArmedFault(Aim())
         self.entry = Entry(
             *(new_id(), intent, name, self.route, request, arrived.visit, key),
             *(arrived.amount, arrived.currency),
@@ -49,7 +62,8 @@ class ChangingCall:
     def fired(self, note: str | None = None, **rest: float) -> None:
         aim = self.armed.aim
         told = aim.chosen_variant if note is None else note
-        self.log.fired(aim.fault or "", told, point=self.point, **rest)
+        if not self._is_busy:
+            self.log.fired(aim.fault or "", told, point=self.point, **rest)
 
     async def carry_out(self, instead: Outcome | None = None) -> Outcome:
         """Apply the call, unless its key has a result. `instead` is what the key is to keep."""
@@ -70,8 +84,11 @@ class ChangingCall:
         if streamed:
             await self.exchange.begin(answer)
         await self.armed.park("after-commit", self.terms)
+        if answer.is_model_stream:
+            await self._pace(answer)
         heard = self.exchange.is_heard(self.terms.patience)
-        if not heard and not self.outlasted and not self._cut_by_another_fault():
+        stopped = answer.is_model_stream and self.exchange.waited < self.terms.patience * PACE_SHARE
+        if not (heard or stopped or self.outlasted or self._cut_by_another_fault()):
             self.log.fired("provider-late", "the target stopped waiting first", incidental=True)
         self._answered(outcome, heard, cut=streamed and not heard)
         return await self.exchange.end(answer)
@@ -81,7 +98,8 @@ class ChangingCall:
         if answer and len(answer.body) > 1:
             await self.exchange.begin(answer)
         await self.armed.park("after-commit", self.terms)
-        self._answered(Outcome(None, "dropped"), False, cut=bool(answer and len(answer.parts) > 1))
+        cut = bool(answer and len(answer.parts) > 1)
+        self._answered(Outcome(None, "dropped"), False, cut)
         return await self.exchange.drop()
 
     def end(self) -> None:
@@ -99,6 +117,10 @@ class ChangingCall:
 
     def _answered(self, outcome: Outcome, heard: bool, cut: bool) -> None:
         answer, entry = outcome.answer, outcome.entry
+        usage = self._cut_short(by_the_provider=answer is None) if cut else None
+        # A gateway whose caller has gone may stop reading, though the usage was on its way.
+        unread = answer and answer.is_model_stream and (answer.lacks_usage or self._caller_leaves)
+        final = outcome.final and not unread and not cut and self.exchange.connected
         shown = (entry.id,) if entry and outcome.word == "ok" else ()
         if entry and shown:
             entry.heard |= heard and self.armed.aim.fault != "client-abort"
@@ -110,14 +132,39 @@ class ChangingCall:
                 heard=heard,
                 shown=shown,
                 # What was written to a closed connection cannot have reached the target.
-                final=shown if outcome.final and not cut and self.exchange.connected else (),
+                final=shown if final else (),
                 cut=cut,
+                usage=usage,
+                cost=self._changed.cost if usage and self._changed else None,
                 stored=outcome.stored,
                 refusal=outcome.refusal,
                 note=self.armed.aim.reply or "",
                 response=self.log.wire(str(answer.status), {}, text) if answer else None,
             )
         )
+
+    @property
+    def _caller_leaves(self) -> bool:
+        story, step = self.log.story, self.intent.step
+        lost = story and step is not None and story.began.spec.steps[step].fault == "reply-lost"
+        return bool(lost) or self.armed.aim.fault == "client-abort"
+
+    async def _pace(self, answer: Answer) -> None:
+        """A real model takes its time, so a target can stop one by closing the stream."""
+        exchange, intent = self.exchange, self.intent
+        if self._caller_leaves:  # which some targets notice only when they next write
+            await exchange.trickle(answer, self.armed.park_seconds(self.terms))
+            return
+        await exchange.trickle(answer, 0)
+        longest = min(self.terms.provider_timeout * PACE_SHARE, LONGEST_PACE)
+        while exchange.connected and intent.callers_waiting and exchange.waited < longest:
+            if await intent.until(lambda: models.LAST_WORD in intent.relayed, 0.01):
+                return
+
+    def _cut_short(self, by_the_provider: bool) -> Usage | None:
+        """A model bills a cut stream for the output that the target certainly had."""
+        had_half = by_the_provider or models.HALFWAY in self.intent.relayed
+        return models.cut_short(self._changed, had_half, self.terms) if self._changed else None
 
     def _cut_by_another_fault(self) -> bool:
         cutting = faults.DISRUPTIVE | {"client-abort"}

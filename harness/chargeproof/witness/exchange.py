@@ -18,6 +18,7 @@ class Exchange:
         self._connection, self.raw = connection, raw
         self._began = time.monotonic()
         self._response: web.StreamResponse | None = None
+        self._written = 0  # how many parts of a stream
 
     @property
     def connected(self) -> bool:
@@ -34,13 +35,25 @@ class Exchange:
     async def begin(self, answer: Answer) -> None:
         """Send the head, and the first half of the body."""
         response, first = await self._prepared(answer), answer.parts[0]
+        self._written = 1
         with suppress(ConnectionError):
             await response.write(first if len(answer.parts) > 1 else first[: len(first) // 2])
+
+    async def trickle(self, answer: Answer, seconds: float) -> None:
+        """Send all but the last part, over so many seconds, unless the target leaves."""
+        assert self._response
+        for part in (middle := answer.parts[1:-1]):
+            if not self.connected:
+                return
+            self._written += 1
+            with suppress(ConnectionError):
+                await self._response.write(part)
+            await asyncio.sleep(seconds / len(middle))
 
     async def end(self, answer: Answer) -> web.StreamResponse:
         response = self._response or await self._prepared(answer)
         with suppress(ConnectionError):
-            await response.write_eof(answer.parts[-1])
+            await response.write_eof(b"".join(answer.parts[self._written :]))
         return response
 
     async def drop(self) -> web.StreamResponse:

@@ -8,6 +8,7 @@ from ..history.events import Committed, Moved
 from ..model import provider as model
 from ..model.money import ZERO
 from ..targetfile.witness import Refusal
+from . import models
 from .provider import Provider
 from .record import Entry, WatchedIntent
 from .webhooks import Webhooks
@@ -68,6 +69,7 @@ class LifeCycle:
                     visit=entry.visit,
                     effect=payment.id,
                     cost=payment.cost,
+                    usage=payment.usage,
                     continues=payment.continues,
                     free=payment.route.free,
                 )
@@ -107,6 +109,7 @@ class LifeCycle:
             entry.cost = self._provider.money(entry.route).round_down(cost) if shown else limit
             unfinished = len(intent.entries) + 1 < CALLS_IN_A_LONG_TURN
             entry.continues = intent.billing == "continued" and unfinished
+        models.meter(entry, self._provider.money(entry.route).unit(), self._provider.terms)
         entry.cost = ZERO if entry.route.free else entry.cost
         entry.final = intent.billing != "provisional"
 

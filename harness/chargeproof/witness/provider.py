@@ -17,6 +17,7 @@ from ..targetfile.witness import Route
 from ..transport import bodies
 from ..transport.client import Client
 from ..transport.outgoing import Outgoing
+from . import models
 from .record import Record, WatchedIntent
 from .templates import Answer, View, Views
 
@@ -49,6 +50,9 @@ class Provider:
         self.views = Views(self.file, self.values)
 
     def money(self, route: Route) -> Money:
+        prices = self.terms.tariff
+        if route.prompt and prices and prices.limit_unit:
+            return Money("units", price=prices.limit_unit)
         return self.file.money_of(route.money)
 
     def key_in(self, route: Route, request: Message) -> str | None:
@@ -85,6 +89,8 @@ class Provider:
                 currency=currency and scrub(currency.lower())[:LONGEST_VALUE],
                 provider_key=key and scrub(key)[:LONGEST_VALUE],
                 token=token and scrub(token)[:LONGEST_VALUE],
+                tokens=models.input_of(route, request),
+                free=route.free,
                 point=point,
                 request=log.wire(f"{request.method} {request.url}", request.header, request.text),
             )

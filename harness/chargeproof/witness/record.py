@@ -14,7 +14,8 @@ from typing import Final
 from urllib.parse import unquote
 
 from ..history.log import PlanLog
-from ..model.plan import Aim, Billing, Pace, Point
+from ..model.plan import Aim, Billing, Intent, Pace, Point
+from ..model.prices import Usage
 from ..model.provider import WHOLE, Object, Objects
 from ..targetfile import expression
 from ..targetfile.expression import Message
@@ -54,6 +55,8 @@ class Entry:
     amount: Decimal | None  # as it was read
     currency: str | None
     cost: Decimal | None = None
+    usage: Usage | None = None  # at a model's route
+    truncated: bool = False  # its output reached the limit
     final: bool = True  # whether its bill is
     continues: bool = False
     reply: str | None = None  # which of the route's other replies reported it
@@ -105,6 +108,8 @@ class WatchedIntent:
         self.currency: str | None = None
         self.ceiling: Decimal | None = None  # these two are set where amounts are ceilings
         self.cost: Decimal | None = None
+        self.spec = Intent()
+        self.relayed: set[str] = set()  # the landmarks of a stream that have reached its caller
         self.objects: Objects = {}
         self.entries: dict[str, Entry] = {}
         self.keys_seen: set[tuple[str, str | None]] = set()  # with their routes

@@ -18,6 +18,7 @@ from ..targetfile.schema import TargetFile
 from ..targetfile.template import as_text, fill, is_one_of
 from ..targetfile.witness import Refusal, Reply, Route, StatusName
 from ..transport import bodies
+from . import models, streams
 from .functions import FUNCTIONS
 from .parts import changes_of, finer_word, refunded_from, source_of
 from .record import Entry, new_id
@@ -37,6 +38,7 @@ NEAREST_STATUS: Final[dict[StatusName, StatusName]] = {
     "authorized": "succeeded",
     "voided": "failed",
 }
+EVENT_STREAM: Final = {"Content-Type": "text/event-stream"}
 _LEFT_OUT: Final = object()
 
 Call = tuple[Route, Message]
@@ -46,7 +48,9 @@ Call = tuple[Route, Message]
 class Answer:
     status: int
     headers: dict[str, str]
-    parts: tuple[bytes, ...]  # more than one for a stream
+    parts: tuple[bytes, ...]  # more than one for a stream, which a park stops after the first
+    is_model_stream: bool = False
+    lacks_usage: bool = False
 
     @property
     def body(self) -> bytes:
@@ -110,13 +114,11 @@ class View:
     def success(self, route: Route) -> Answer:
         if not route.stream or not holds(route.stream_when, self.request):
             return self.answer(route)
-        events = [
-            b"data: %s\n\n" % (event.encode() if isinstance(event, str) else bodies.to_json(event))
-            for event in self.render(route.stream)
-        ]
-        half = len(events) // 2
-        parts = b"".join(events[:half]), b"".join(events[half:])
-        return Answer(route.status, {"Content-Type": "text/event-stream"}, parts)
+        parts, lacks_usage = streams.parts_of(route, self.values, self._render_with)
+        return Answer(route.status, EVENT_STREAM, parts, "delta" in route.shown, lacks_usage)
+
+    def _render_with(self, values: Mapping[str, Any], template: Any) -> Any:
+        return View(values, self.request, self.status, self.asked).render(template)
 
     def refusal(self, route: Route, why: Refusal | None = None) -> Answer:
         """With no reason, it is the route's decline."""
@@ -150,6 +152,7 @@ class Views:
         """For a reply that is about no object."""
         own = {"id": new_id(), "items": [], "count": 0, "more": False}
         own |= {"status": word(route, status), "created": int(time.time())}
+        own |= {"input_tokens": models.input_of(route, request)}
         values = self._common() | _read(route, request) | own | dict(request.path)
         return View(values, request, status, request)
 
@@ -177,6 +180,7 @@ class Views:
         words = called if called.kind == "lookup" and called.statuses else route
         values = {
             **self._common(),
+            **models.placeholders(entry),
             **_read(called, asked),
             **_read(route, entry.request),
             "parent": payment.id,
@@ -199,6 +203,9 @@ class Views:
             of_payment = self.of(payment, call).values
             values |= {name: of_payment[name] for name in payment.route.templates}
         view = View(values, entry.request, status, asked, each)
+        if entry.usage and route.item is not None:
+            inputs = range(models.inputs_in(route, entry.request))
+            values["items"] = [view.adding(index=n).render(route.item) for n in inputs]
         for name in route.templates_in_order:
             values[name] = view.render(route.templates[name])
         return view
