@@ -112,7 +112,7 @@ def outcome_of(report: Report) -> tuple[str, str]:
 
 
 @click.command()
-@click.argument("contracts", nargs=-1, type=click.Choice(list(catalog.PACKAGES)))
+@click.argument("contracts", nargs=-1, type=click.Choice(list(NOT_RUN)))
 @click.option("--most", default=100, type=click.IntRange(1), help="Shared evenly by the contracts.")
 @click.option("--seed", default=1, help="For the draw of mutants, and for each run.")
 @click.option("--match", multiple=True, help="Only mutants whose line of output has this text.")
@@ -121,7 +121,7 @@ def main(
     contracts: tuple[str, ...], most: int, seed: int, match: tuple[str, ...], jobs: int
 ) -> None:
     """Mutate the correct server of each of CONTRACTS (default: all), and count what is caught."""
-    contracts = tuple(dict.fromkeys(contracts or catalog.PACKAGES))
+    contracts = tuple(dict.fromkeys(contracts or NOT_RUN))
     options = Options(seed=seed, fail_fast=True, max_time=SECONDS_FOR_A_MUTANT)
     with TemporaryDirectory(prefix="chargeproof-mutants-") as name:
         source = shutil.copytree(FIXTURES, Path(name) / FIXTURES.name)

@@ -24,6 +24,11 @@ LAYERED: Final = (
 )
 # Tables whose values are sent as text, however they are typed.
 TEXTUAL: Final = ("headers", "query", "env")
+# Its one operation is implied.
+OF_A_COMMAND: Final = {
+    "required": ["contract", "target"],
+    "properties": {"target": {"required": ["run"]}},
+}
 
 Schema = dict[str, Any]
 
@@ -52,7 +57,7 @@ def schema() -> Schema:
         "$schema": ForToml.schema_dialect,
         **root,
         "title": "chargeproof target file",
-        "anyOf": [{"required": ["contract", "operations"]}, {"required": ["preset"]}],
+        "anyOf": [{"required": ["contract", "operations"]}, {"required": ["preset"]}, OF_A_COMMAND],
     }
 
 

@@ -49,15 +49,19 @@ def test_every_rule_has_a_defect_that_breaks_it():
     assert {rule for _, rule in FIRST_OF_EACH_RULE} == rules
 
 
+# A whole run of a client costs hundreds of processes, so tests/client replays single plans.
+SERVERS = [(contract, each) for contract, each in VARIANTS if contract != "client"]
+
+
 @pytest.mark.parametrize(
     ("contract", "style"),
-    [(c, v.name) for c, v in VARIANTS if not (v.breaks or v.needs or v.presets)],
+    [(c, v.name) for c, v in SERVERS if not (v.breaks or v.needs or v.presets)],
 )
 def test_a_correct_server_passes_with_every_applicable_rule_exercised(contract, style):
     assert problem(contract, style) is None
 
 
-@pytest.mark.parametrize(("contract", "defect"), sorted(set(DEFECTS)))
+@pytest.mark.parametrize(("contract", "defect"), sorted({d for d in DEFECTS if d[0] != "client"}))
 def test_a_defect_is_found_under_its_rule_and_shrunk(contract, defect):
     assert problem(contract, defect) is None
 

@@ -30,6 +30,7 @@ class Child:
         output: IO[bytes] | int,
         folder: Path | None = None,
         env: Mapping[str, str] | None = None,
+        errors: int = subprocess.STDOUT,
     ) -> None:
         try:
             self._process = subprocess.Popen(
@@ -38,7 +39,7 @@ class Child:
                 env=env,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
-                stderr=subprocess.STDOUT,
+                stderr=errors,
                 start_new_session=True,
                 preexec_fn=_heed_signals if ignored() else None,
             )
@@ -51,6 +52,11 @@ class Child:
     @property
     def status(self) -> int | None:
         return self._process.poll()
+
+    @property
+    def pipes(self) -> list[IO[bytes]]:
+        """Its output and its errors, where they were asked for as pipes."""
+        return [pipe for pipe in (self._process.stdout, self._process.stderr) if pipe]
 
     def note_descendants(self) -> None:
         """They may leave the group, and can be found only while their parents live."""
@@ -99,6 +105,14 @@ def _heed_signals() -> None:
 def signal_group(leader: int, number: int = signal.SIGKILL) -> None:
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(leader, number)
+
+
+def kill_marked(variable: str, prefix: str) -> None:
+    """A daemon leaves its group and loses its parent, but keeps the environment that it got."""
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if process.environ().get(variable, "").startswith(prefix):
+                process.kill()
 
 
 def _runs(process: psutil.Process) -> bool:

@@ -13,6 +13,7 @@ OBLIGATIONS = {
     "wallet": 42,
     "prepay": 33,
     "platform": 19,
+    "client": 23,
 }
 
 pytestmark = pytest.mark.parametrize("name", CONTRACTS)

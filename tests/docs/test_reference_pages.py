@@ -146,7 +146,7 @@ def test_each_kind_of_real_failure_has_defects_that_exist():
 
 
 def test_the_table_of_rules_is_the_codes():
-    expected = {}
+    expected, apis = {}, ", ".join(name for name in CONTRACTS if name != "client")
     for contract in CONTRACTS.values():
         for rule in contract.rules:
             kind = "liveness" if rule.liveness else "safety"
@@ -156,7 +156,7 @@ def test_the_table_of_rules_is_the_codes():
         row["Rule"]: [
             row["Broken when"],
             row["Kind"],
-            list(CONTRACTS) if row["Contracts"] == "all" else row["Contracts"].split(", "),
+            row["Contracts"].replace("APIs", apis).split(", "),
         ]
         for row in rows(page("rules.md"), "Rule")
     }
@@ -172,5 +172,5 @@ def test_a_commands_section_names_its_options_and_no_other(name):
     text = sections(page("cli.md"))[name]
     named = set(re.findall(r"(?<![\w-])--?[a-z][\w-]*", " ".join(ticked(text))))
     if "every option of `run`" in text:
-        named |= options_of("run")
+        named |= options_of("run") - {"--client"}
     assert named == options_of(name)

@@ -3,6 +3,7 @@ from rules.histories import (
     access,
     admissions,
     books,
+    clients,
     deferred,
     effects,
     holds,
@@ -21,7 +22,7 @@ from chargeproof.contracts import CONTRACTS
 from support.stories import Writer, funded, judged, terms_of
 
 MODULES = (access, admissions, books, deferred, effects, holds, intruders)
-MODULES += (lag, meters, payments, platform, quotes, retries, tolerance, turns)
+MODULES += (clients, lag, meters, payments, platform, quotes, retries, tolerance, turns)
 CASES = [case for module in MODULES for case in module.CASES]
 
 

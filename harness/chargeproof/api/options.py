@@ -14,6 +14,7 @@ from ..environment.options import Options
 from ..errors import SetupError, suggestion
 from ..model.plan import Plan
 from ..rules.rule import Rule
+from ..targetfile.clients import of_client
 from ..targetfile.load import Loaded, load
 from . import user_rules
 
@@ -30,6 +31,9 @@ class CheckOptions(TypedDict, total=False):
     """Where the witness listens: the provider URL that the server was started with."""
     allow_hosts: Sequence[str]
     """Hosts beyond loopback that may be called."""
+    client: str | None
+    """With no file: a ready-made provider, of which `command` is tested as a client."""
+    command: Sequence[StrPath]
 
 
 class ReplayOptions(CheckOptions, total=False):
@@ -47,7 +51,7 @@ class ReplayOptions(CheckOptions, total=False):
 
 class RunOptions(ReplayOptions, total=False):
     seed: int | None
-    plans: int
+    plans: int | None
     """How many plans to explore, after the sweep."""
     max_time: float | None
     phases: Sequence[str]
@@ -70,10 +74,17 @@ def read_options(file: StrPath, given: Mapping[str, Any], known: type) -> tuple[
             )
     left = {name: value for name, value in given.items() if value is not None}
     url, witness = left.pop("url", None), left.pop("witness", None)
+    client, command = left.pop("client", None), left.pop("command", None)
     rules, plans = user_rules.checked_rules(left.pop("rules", ())), left.pop("scenarios", ())
     options = Options(**{name: _as_on_the_command_line(name, left[name]) for name in left})
     options = replace(options, rules=rules, scenarios=user_rules.checked_scenarios(plans, options))
-    return _loaded(Path(file), url, witness), options
+    if client is None and command is None:
+        return _loaded(Path(file), url, witness), options
+    if url or witness or file != running.DEFAULT_FILE:
+        raise SetupError("`client` and `command` take the place of a file, `url` and `witness`.")
+    if client is None or not isinstance(command, list | tuple):
+        raise SetupError('Give both, as in client="stripe", command=["python", "buy.py"].')
+    return of_client(str(client), [str(word) for word in command]), options
 
 
 def _as_on_the_command_line(name: str, value: Any) -> Any:

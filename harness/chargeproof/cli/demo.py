@@ -8,7 +8,7 @@ import click
 from ..errors import SetupError, suggestion
 from .console import say
 from .options import run_options
-from .running import run_file
+from .running import run_target
 
 if TYPE_CHECKING:
     from ..engine.launch import Outcome
@@ -19,11 +19,11 @@ TOUR_FAULT = "provider-reply-lost"
 
 @click.command()
 @click.argument("contract", required=False)
-@click.option("--defect", metavar="NAME|none", help="A defect, or a correct style, of the server.")
+@click.option("--defect", metavar="NAME|none", help="A defect, or a correct style, of the target.")
 @click.option("--list", "listing", is_flag=True, help="List the defects, each with its rule.")
 @run_options
 def demo(contract: str | None, defect: str | None, listing: bool, **options: Any) -> int:
-    """Test a bundled server. With no CONTRACT, tour a correct and a broken one."""
+    """Test a bundled server or client. With no CONTRACT, tour a correct and a broken one."""
     from chargeproof_fixtures import catalog
 
     if not (contract or defect or listing):
@@ -81,11 +81,12 @@ def _demonstrate(contract: str, name: str, options: dict[str, Any]) -> "Outcome"
     from chargeproof_fixtures import catalog
 
     from ..report.folder import claim
+    from ..targetfile.load import load
 
     folder = claim(options["report_dir"])
     try:
         file = catalog.write_target(contract, name, folder / "demo")
-        return run_file(file, options | {"report_dir": folder})
+        return run_target(load(file), options | {"report_dir": folder})
     except SetupError:
         shutil.rmtree(folder / "demo", ignore_errors=True)
         raise

@@ -62,6 +62,14 @@ def stacked(*options: Callable[[F], F]) -> Callable[[F], F]:
     return decorate
 
 
+target_words: Callable[[Any], Any] = stacked(
+    click.argument("words", nargs=-1, metavar="[FILE | -- COMMAND...]"),
+    click.option(
+        "--client",
+        metavar="PROVIDER",
+        help="With no file: test COMMAND as a client of this ready-made provider.",
+    ),
+)
 allow_host = click.option(
     "--allow-host",
     "allow_hosts",
@@ -99,9 +107,8 @@ run_options: Callable[[Any], Any] = stacked(
     click.option(
         "--plans",
         type=click.IntRange(0, 1_000_000),
-        default=60,
         metavar="N",
-        help="How many plans to explore, after the sweep. Default: 60.",
+        help="How many plans to explore, after the sweep. Default: 60, or 5 for a client.",
     ),
     click.option(
         "--max-time",

@@ -15,7 +15,9 @@ def rules(name: str | None) -> int:
     """List the rules, or explain one."""
     from ..contracts import CONTRACTS
 
-    known = {rule.id: rule for contract in CONTRACTS.values() for rule in contract.rules}
+    served = [each for each in CONTRACTS.values() if "command" not in each.capabilities]
+    # A rule that clients share with APIs is explained in the words that it has for an API.
+    known = {r.id: r for contract in (*CONTRACTS.values(), *served) for r in contract.rules}
     if name is None:
         for rule in known.values():
             warning = " (warning)" if rule.severity == "warning" else ""

@@ -6,29 +6,42 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from .console import progress, say
-from .options import PATH, allow_host, run_options, target_options
+from .options import PATH, allow_host, run_options, target_options, target_words
 
 if TYPE_CHECKING:
     from ..engine.launch import Outcome
+    from ..targetfile.load import Loaded
 
 DEFAULT_FILE = "chargeproof.toml"
 
 
 @click.command()
-@click.argument("file", type=PATH, default=DEFAULT_FILE)
+@target_words
 @run_options
-def run(file: Path, **options: Any) -> int:
+def run(words: tuple[str, ...], client: str | None, **options: Any) -> int:
     """Test the target that FILE describes. Default: chargeproof.toml."""
-    return run_file(file, options).report.exit_status
+    return run_target(_target(words, client), options).report.exit_status
 
 
-def run_file(file: Path, options: dict[str, Any]) -> "Outcome":
-    from ..engine import launch
-    from ..environment.options import Options
+def _target(words: tuple[str, ...], client: str | None) -> "Loaded":
+    from ..targetfile.clients import of_client
     from ..targetfile.load import load
 
+    if client is not None:
+        return of_client(client, words)
+    if words[1:]:
+        raise click.UsageError(
+            f"Name one target file, not {len(words)} words. To test a command, add --client."
+        )
+    return load(Path(words[0] if words else DEFAULT_FILE))
+
+
+def run_target(loaded: "Loaded", options: dict[str, Any]) -> "Outcome":
+    from ..engine import launch
+    from ..environment.options import Options
+
     with progress() as listen:
-        outcome = launch.run(load(file), Options(**options), listen)
+        outcome = launch.run(loaded, Options(**options), listen)
     show(outcome)
     return outcome
 
@@ -45,20 +58,19 @@ def show(outcome: "Outcome") -> None:
 
 
 @click.command()
-@click.argument("file", type=PATH, default=DEFAULT_FILE)
+@target_words
 @allow_host
-def check(file: Path, allow_hosts: tuple[str, ...]) -> int:
+def check(words: tuple[str, ...], client: str | None, allow_hosts: tuple[str, ...]) -> int:
     """Make one fault-free call, and show both sides of it and what cannot be tested."""
     from tempfile import TemporaryDirectory
 
     from ..engine import launch
     from ..environment.options import Options
     from ..report.checked import check_lines, check_status
-    from ..targetfile.load import load
 
     with TemporaryDirectory(prefix="chargeproof-") as scratch:
         options = Options(allow_hosts=allow_hosts, report_dir=Path(scratch))
-        outcome = launch.check(load(file), options)
+        outcome = launch.check(_target(words, client), options)
         say(check_lines(outcome.report, outcome.history))
     return check_status(outcome.report, outcome.history)
 

@@ -2,10 +2,10 @@
 
 from typing import Final
 
-from . import budget, idempotent, payment, platform, prepay, wallet
+from . import budget, client, idempotent, payment, platform, prepay, wallet
 from .contract import Contract
 
 CONTRACTS: Final[dict[str, Contract]] = {
     module.CONTRACT.name: module.CONTRACT
-    for module in (idempotent, payment, budget, wallet, prepay, platform)
+    for module in (idempotent, payment, budget, wallet, prepay, platform, client)
 }

@@ -19,7 +19,7 @@ from ..targetfile.load import Loaded
 from ..targetfile.source import Place
 from ..targetfile.template import names
 from ..targetfile.witness import PAYING
-from . import CONTRACTS, declarations, metering, operations
+from . import CONTRACTS, commands, declarations, metering, operations
 from .capabilities import (
     capabilities,
     cast,
@@ -35,7 +35,7 @@ PROVIDER_LINK = "provider"
 # What other waits are timed from, for a target that waits for its provider for ever.
 USUAL_TIMEOUT = 2.0
 # These settings of [terms] become capabilities, or terms of another name.
-NOT_TERMS = {"cumulative", "effect_optional", "other_content"}
+NOT_TERMS = {"cumulative", "effect_optional", "other_content", *commands.DUTIES}
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,7 @@ def bind(loaded: Loaded, extra_rules: Iterable[Rule] = (), proxy_provider: bool 
     _require_known(loaded, ["contract"], file.contract, CONTRACTS)
     contract = CONTRACTS[file.contract]
     rules = (*contract.rules, *extra_rules)
+    commands.check(loaded, contract)
     operations.settle(loaded, contract)
     _check_target(loaded)
     _check_gates(loaded, rules)
@@ -66,6 +67,7 @@ def bind(loaded: Loaded, extra_rules: Iterable[Rule] = (), proxy_provider: bool 
         "link": links,
         "store": stores,
         "wire-losses": proxy_provider,
+        **commands.capabilities(file),
     }
     further |= metering.capabilities(file, terms) if "ledger" in contract.capabilities else {}
     able = capabilities(file, contract, terms) | {name for name in further if further[name]}
@@ -74,7 +76,7 @@ def bind(loaded: Loaded, extra_rules: Iterable[Rule] = (), proxy_provider: bool 
     metering.check(loaded, terms)
     replicas = file.target.replicas
     profile = Profile(
-        terms=replace(terms, faults=possible_faults(terms)),
+        terms=replace(terms, faults=possible_faults(terms) & contract.faults),
         acts=tuple(of_kind(file, MAIN)),
         renamed={name: kind for name, kind in contract.names.items() if name in file.operations},
         currencies=tuple(file.money.other_currencies) if terms.allows("change", "currency") else (),
@@ -82,7 +84,11 @@ def bind(loaded: Loaded, extra_rules: Iterable[Rule] = (), proxy_provider: bool 
         stores=stores,
         routes={
             name: RouteFacts(
-                each.kind, each.can_be_pending, each.can_fail_later, each.errors_commit
+                each.kind,
+                each.can_be_pending,
+                each.can_fail_later,
+                each.errors_commit,
+                bool(each.holds),
             )
             for name, each in (file.witness.routes if file.witness else {}).items()
         },
@@ -125,6 +131,7 @@ def _terms(loaded: Loaded, contract: Contract, declared: declarations.Declaratio
     named = file.witness.routes if file.witness else {}
     timeout = target.provider_timeout or USUAL_TIMEOUT
     settings: dict[str, Any] = {
+        "watch": target.watch,
         "job_within": usual_job_within(timeout, target.settle_within),
         "shows_holds": "all" if books & {"held", "available"} else "none",
         **contract.terms,
@@ -150,7 +157,6 @@ def _terms(loaded: Loaded, contract: Contract, declared: declarations.Declaratio
         provider_timeout=timeout,
         settle_within=target.settle_within,
         lease=target.lease,
-        watch=target.watch,
         deduplicates=None if None in dedupe or not dedupe else all(dedupe),
         unsure_routes=tuple(name for name, route in named.items() if route.deduplicates is None),
         tolerance=max(money.tolerance for money in moneys),
@@ -186,7 +192,7 @@ def _require_known(loaded: Loaded, place: Place, name: str, known: Iterable[str]
 
 def _check_target(loaded: Loaded) -> None:
     target = loaded.file.target
-    owned = target.start or target.adapter
+    owned = target.start or target.adapter or target.run
     if not owned and "port" in names(target.url):
         message = "nothing starts the target. Give `start`, or the `url` of a running one."
         raise loaded.source.error(["target", "url"], message)

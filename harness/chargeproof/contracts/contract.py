@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, Final
 
+from ..model import faults as fault_names
 from ..model.capabilities import Capability
 from ..model.plan import Intent, Plan, Step
 from ..model.profile import Profile
@@ -64,6 +65,8 @@ class Contract:
     names: Mapping[str, str] = field(default_factory=dict)  # its own, for some kinds of operation
     needs_key: bool = True
     lookups_lie: bool = False
+    faults: frozenset[str] = frozenset(fault_names.ALL)  # those that can apply to its targets
+    explores: int = 60  # how many plans a run draws, unless it is told
     terms: Mapping[str, Any] = field(default_factory=dict)  # defaults of its own
     capabilities: frozenset[Capability] = frozenset()  # what it allows on any target
 

@@ -164,7 +164,8 @@ def note_timeout(session: Session, story: Story) -> None:
     terms, stated = session.terms, "provider_timeout" in session.file.target.model_fields_set
     waited = next((e.waited for e in story.fired if e.fault == "provider-late" and e.is_own), None)
     if waited is None:
-        if any(visit.arrived.point for visit in story.visits):
+        # A command that outwaits the file's own figure gets the warning `endless-retry` instead.
+        if any(v.arrived.point for v in story.visits) and not (session.commands and stated):
             session.doubt(
                 f"The target still waited for its provider after {LONGEST_WAIT:g} s, so what it"
                 ' does on a timeout was not tested. Give the real `provider-timeout`, or "none".'

@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets as entropy
+import shlex
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -68,8 +69,11 @@ def check(loaded: Loaded, options: Options) -> Outcome:
 
 class _Launch:
     def __init__(self, loaded: Loaded, options: Options, listen: Listener, replay: bool = False):
+        binding = bind(loaded, options.rules, options.uses_toxiproxy)
+        if options.plans is None:
+            options = replace(options, plans=binding.contract.explores)
         self.options, self.listen, self.replay = options, listen, replay
-        self.binding = _narrowed(bind(loaded, options.rules, options.uses_toxiproxy), options)
+        self.binding = _narrowed(binding, options)
         self.baseline = baseline.read(options.baseline, self.binding.contract.name)
         self.binding = _with_terms(
             self.binding, waivers=(*self.binding.profile.terms.waivers, *self.baseline.waivers)
@@ -106,15 +110,17 @@ class _Launch:
         finally:
             recorder.close()
         history = History.read(recorder.path)
-        report = self._write_evidence(history, session)
-        return Outcome(report, folder, history, loaded.source.path, self.interrupts.arrived)
+        # With --client there is no file but the copy in the evidence, so replays name that.
+        path = loaded.source.path if loaded.source.path.exists() else folder / bundle.TARGET_FILE
+        report = self._write_evidence(history, session, path)
+        return Outcome(report, folder, history, path, self.interrupts.arrived)
 
-    def _write_evidence(self, history: History, session: Session) -> Report:
+    def _write_evidence(self, history: History, session: Session, target_path: Path) -> Report:
         loaded = self.binding.loaded
         report = conclude(history, self.options.rules)
         document = session.documents.document
         attachments = evidence.Attachments(
-            loaded.source.path,
+            target_path,
             self.secrets.scrub(loaded.source.text),
             session.target_log,
             {document.name: self.secrets.scrub(document.content.decode(errors="replace")).encode()}
@@ -171,6 +177,7 @@ class _Launch:
     def _opening(self) -> events.Opened:
         main = self.binding.loaded.file.operations[self.binding.profile.acts[0]]
         options, file = self.options, self.binding.loaded.file
+        served = f"{file.target.url} {main.request}"
         return events.Opened(
             format=events.FORMAT,
             version=version("chargeproof"),
@@ -178,13 +185,13 @@ class _Launch:
             seed=self.seed,
             terms=self.binding.profile.terms,
             injector="toxiproxy" if options.uses_toxiproxy else "built-in",
-            target=self.secrets.scrub(f"{file.target.url} {main.request}"),
+            target=self.secrets.scrub(shlex.join(file.target.run) if file.target.run else served),
             partial=("one stored plan",) if self.replay else tuple(_left_out(options)),
             shard=options.shard,
             replay=self.replay,
             subjects=self.subjects,
             asked_subjects=tuple(self.asked),
-            explores=options.plans if "explore" in options.phases and not self.replay else 0,
+            explores=(options.plans or 0) if "explore" in options.phases and not self.replay else 0,
             baseline=self.baseline.name,
             extra_rules=tuple(rule.id for rule in options.rules),
         )
@@ -200,6 +207,11 @@ def _narrowed(binding: Binding, options: Options) -> Binding:
     capabilities = (terms.capabilities | gained) - (set() if "sweep" in phases else {"invalid"})
     faults = terms.faults if options.faults is None else frozenset(options.faults)
     for name in sorted(faults - terms.faults):
+        if name not in binding.contract.faults:
+            raise SetupError(
+                f"The fault {name} was asked for, and the contract `{terms.contract}` has no such"
+                f" fault. Choose from: {', '.join(sorted(terms.faults))}."
+            )
         need = next(each for each in FAULTS[name].needs if not terms.has(each))
         raise SetupError(
             f"The fault {name} was asked for, and cannot fire on this target. To fire it,"

@@ -22,7 +22,7 @@ from ..rules.rule import Rule
 from ..runner.calls import Calls
 from ..runner.plan_run import PlanRun, Queue, shared_faults
 from ..runner.scheduler import Scheduler
-from . import budget_checks, change_checks, discovery, gaps, preflight
+from . import budget_checks, change_checks, command_check, discovery, gaps, preflight
 from .fuzzing import fuzz_orders
 from .sweep import Sweep
 from .triage import Triage, loses_marker, replays_of
@@ -73,13 +73,16 @@ class Phases:
             await session.stores.listen_while_idle(IDLE_SECONDS)
         opening = replace(session.contract.opening(session.profile), name="the opening check")
         checks = [first := await self._checked(opening)]
-        preflight.inspect(session, first)
+        if session.commands:
+            command_check.inspect(session, first.story)
+        else:
+            preflight.inspect(session, first)
         preflight.learn(session, first)
-        if discovery.lacks_amounts(session, first.story):
+        if not session.commands and discovery.lacks_amounts(session, first.story):
             checks.append(await self._checked(discovery.ODD_AMOUNT))
             discovery.find_amounts(session, first.story, checks[-1].story)
         for find in (discovery.find_currency, discovery.find_evidence, discovery.find_promises):
-            if session.terms.has("witness"):
+            if session.terms.has("witness") and not session.commands:
                 find(session, first.story)
         checks += await change_checks.run(session, self._checked)
         for plan in preflight.further_checks(session) if whole else ():

@@ -111,7 +111,7 @@ def _problems(session: Session, calls: Calls) -> Iterator[str]:
     for call in story.in_role(Role.BOOKS, Role.POLL)[-1:]:
         if not call.answered or (call.reply and (call.reply.status or 0) >= 300):
             yield refusal(session, call)
-    yield from _empty_witness_reads(session, story)
+    yield from empty_witness_reads(session, story)
 
 
 def refusal(session: Session, call: Call) -> str:
@@ -176,7 +176,7 @@ def _empty_reads(session: Session, calls: Calls) -> Iterator[str]:
                 yield loaded.source.describe(["operations", name, "read", what], message)
 
 
-def _empty_witness_reads(session: Session, story: Story) -> Iterator[str]:
+def empty_witness_reads(session: Session, story: Story) -> Iterator[str]:
     loaded = session.binding.loaded
     for arrived in (visit.arrived for visit in story.visits if visit.arrived.kind in PAYING):
         found = {"amount": arrived.amount, "currency": arrived.currency}

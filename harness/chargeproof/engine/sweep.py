@@ -104,7 +104,7 @@ class Sweep:
         last = node.plan.aims()[-1] if node.found else None
         if last and node.found and (node.found.watched or not self._has_fired(node, last, story)):
             return
-        if last and (last.lasting or last.fault in (None, "client-abort", "stop")):
+        if last and (last.lasting or last.fault in (None, "client-abort", "stop", "redirect")):
             return  # these lead nowhere that a single fault or a crash does not
         if (
             node.depth < 3

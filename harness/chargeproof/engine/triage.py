@@ -56,6 +56,8 @@ class Triage:
     def _orders(self, case: Candidate, in_time: bool) -> Iterator[PlanRun]:
         best, first, slow = case.best, case.first, self._is_slow(case)
         profile, takes_turns = self._scheduler.session.profile, self._scheduler.takes_turns
+        if slow and best.rule.severity == "warning" and self._scheduler.session.commands:
+            return  # that a command never gives up is not worth another minute's wait
         if not case.confirmed:
             for _ in range(RACE_TRIES if first.by_chance else _tries(best.spec)):
                 yield PlanRun(best.spec, "confirm", first.plan, first.case, alone=True)
@@ -92,7 +94,8 @@ class Triage:
 
 
 def replays_of(plan: Plan, scheduler: Scheduler) -> int:
-    return REPLAYS_IN_TURN if scheduler.takes_turns(plan) else REPLAYS
+    is_dear = scheduler.takes_turns(plan) or scheduler.session.commands
+    return REPLAYS_IN_TURN if is_dear else REPLAYS
 
 
 def _standing(case: Candidate) -> object:

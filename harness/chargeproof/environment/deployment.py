@@ -55,6 +55,8 @@ class Deployment:
         self.is_up.set()
 
     async def start(self) -> None:
+        if self._table.run:
+            return  # each plan runs the command for itself
         if self._start_command() and await self._any_up():
             raise SetupError(
                 f"Something already answers at {self.urls[0]}. Stop it, or leave `start` out."
@@ -115,6 +117,15 @@ class Deployment:
             for child in self._restarts:
                 child.disown()
 
+    def environment(self, values: Mapping[str, Any]) -> dict[str, str]:
+        own = {name: fill_text(value, values) for name, value in self._table.env.items()}
+        port = {"PORT": str(values["port"])} if self._table.adapter else {}
+        env = {"PYTHONUNBUFFERED": "1", **os.environ, **self.extra_env, **port, **own}
+        if "NODE_OPTIONS" in own.keys() & self.extra_env.keys():
+            # Without the interceptor's preloaded module, Node would reach the real vendor.
+            env["NODE_OPTIONS"] = f"{self.extra_env['NODE_OPTIONS']} {own['NODE_OPTIONS']}"
+        return env
+
     def _tail(self) -> str:
         return self.log.ending() or (" Its log is empty." if self._launched else "")
 
@@ -149,12 +160,7 @@ class Deployment:
             self._children.append(self._child(worker, self._values))
 
     def _child(self, command: list[str], values: Mapping[str, Any]) -> Child:
-        own = {name: fill_text(value, values) for name, value in self._table.env.items()}
-        port = {"PORT": str(values["port"])} if self._table.adapter else {}
-        env = {"PYTHONUNBUFFERED": "1", **os.environ, **self.extra_env, **port, **own}
-        if "NODE_OPTIONS" in own.keys() & self.extra_env.keys():
-            # Without the interceptor's preloaded module, Node would reach the real vendor.
-            env["NODE_OPTIONS"] = f"{self.extra_env['NODE_OPTIONS']} {own['NODE_OPTIONS']}"
+        env = self.environment(values)
         return Child([fill_text(w, values) for w in command], self.log.file, self._folder, env)
 
     def _filled(self, command: list[str]) -> list[str]:

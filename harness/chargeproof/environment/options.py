@@ -14,7 +14,7 @@ from ..rules.rule import Rule
 @dataclass(frozen=True, kw_only=True)
 class Options:
     seed: int | None = None
-    plans: int = 60  # how many to explore
+    plans: int | None = None  # how many to explore; None for the contract's own number
     max_time: float | None = None
     phases: tuple[str, ...] = PHASES
     faults: tuple[str, ...] | None = None  # None for all that can fire

@@ -33,6 +33,7 @@ from ..witness.provider import Provider
 from ..witness.record import Record
 from ..witness.server import Witness
 from .callers import Callers
+from .commands import Commands
 from .deployment import Deployment
 from .documents import Documents
 from .network import Network, parse_address
@@ -74,6 +75,7 @@ class Session:
         self.rewriter = Rewriter(self.folder)
         self.pool = Pool(self.file, self.terms)
         self.prober: Prober | None = None
+        self.commands: Commands | None = None  # for a target that is a command
         self.in_flight: set[PlanLog] = set()
         self.doubts: list[str] = []
         self.found_evidence: str | None = None  # where replies show the provider's id
@@ -162,6 +164,9 @@ class Session:
             await self._open_links(cleanup)
             await self._open_witness(cleanup, scratch)
             cleanup.push_async_callback(self._close_target)
+            if self.file.target.run:
+                self.commands = Commands(self.file.target, self.folder, self.deployment, scratch)
+                cleanup.callback(self.commands.close)
             await self.documents.load_while(self.deployment.start(), self.values, urls[0])
             yield
 
@@ -211,6 +216,8 @@ class Session:
         if proxied:
             address = await self.network.open(PROVIDER_LINK, listen, address)
         self.values["witness"] = self._advertised(table.advertise, f"http://{address}")
+        if "redirect" in self.terms.faults:
+            await self.witness.listen_elsewhere(listen.host, self.values["witness"])
         if table.intercept:
             ca_file = self.folder / table.ca_file if table.ca_file else scratch / "ca.pem"
             at = self._address(table.proxy_listen, "witness.proxy-listen")

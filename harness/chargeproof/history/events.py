@@ -209,6 +209,8 @@ class Sent(Event, kw_only=True):
 class Replied(Event, kw_only=True):
     call: int
     status: int | None = None
+    exit: int | None = None  # in place of a status, for a command that ended by itself
+    endless: bool = False  # a command was stopped while it was still calling
     error: str | None = None  # why there is no reply
     reached: bool = True  # false only if the request certainly never left
     hidden: bool = False  # lost on its way back: the plan did not see it
@@ -277,6 +279,14 @@ class Acknowledged(Event, kw_only=True):
     status: int | None = None
 
 
+class Followed(Event, kw_only=True):
+    """The target followed a redirect to another origin."""
+
+    ref: str
+    credential: str | None = None  # where the request still held it
+    request: Wire | None = None
+
+
 class Touched(Event, kw_only=True):
     """The target sent its store a command of a shape that is new since the last fault."""
 
@@ -299,6 +309,13 @@ class Skipped(Event, kw_only=True):
     placeholder: str
 
 
+class Stalled(Event, kw_only=True):
+    """The witness held that call for as long as it ever does, and the target still waited."""
+
+    visit: int
+    seconds: float
+
+
 class Watched(Event):
     """The audit is over, and the plan now waits for what the target does unasked."""
 
@@ -316,6 +333,7 @@ class Fired(Event, kw_only=True):
     incidental: bool = False  # another plan fired it
     seconds: float = 0.0  # how far a `wait` moved the target's clock
     waited: float = 0.0  # how long the target waited for a late provider, or a `wait` took
+    retry_after: float = 0.0  # how long an error asked the target to wait
     point: Point | None = None
 
     @property
@@ -340,9 +358,11 @@ AnyEvent = (
     | Noted
     | Moved
     | Acknowledged
+    | Followed
     | Touched
     | PutOff
     | Skipped
+    | Stalled
     | Watched
     | Quiet
 )

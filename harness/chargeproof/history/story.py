@@ -74,7 +74,8 @@ class Call:
     @property
     def end(self) -> int:
         """A call with no reply may still take effect, so it never ends."""
-        return self.reply.seq if self.reply and self.reply.status else NEVER
+        reply = self.reply
+        return reply.seq if reply and (reply.status or reply.exit is not None) else NEVER
 
     @property
     def reading(self) -> Reading:

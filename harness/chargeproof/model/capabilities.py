@@ -84,6 +84,15 @@ Capability = Literal[
     "wire-losses",
     "assumed-lease",
     "assumed-watch",
+    # A target that is a command: what it is given, what it was seen to do, and its further duties.
+    "command",
+    "provider-holds",
+    "report",
+    "sent-key",
+    "sent-credential",
+    "looks-up-first",
+    "no-retries",
+    "keeps-key",
     # The contract's terms.
     "ledger",
     "reserves",

@@ -68,6 +68,8 @@ TABLE: Final = {
         ),
         Fault("provider-slow", "provider", ("pending",), ("pending",), "the provider's job drags"),
         Fault("provider-fails-later", "provider", ("failed",), ("fails-later",)),
+        Fault("provider-holds", "provider", ("held",), ("provider-holds",), "the job is held back"),
+        Fault("redirect", "provider", ("307", "302"), ("command",)),
         Fault(
             "provider-lookup",
             "lookup",

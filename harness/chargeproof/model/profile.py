@@ -52,6 +52,7 @@ class RouteFacts(Struct, frozen=True):
     can_be_pending: bool = False
     can_fail_later: bool = False
     errors_commit: bool = True
+    can_hold: bool = False
 
 
 class Profile(Struct, frozen=True, kw_only=True):
@@ -102,6 +103,8 @@ class Profile(Struct, frozen=True, kw_only=True):
         planned = plan.planned_faults()
         if unfired := planned - self.terms.faults:
             return f"the fault {min(unfired)}"
+        if self.terms.has("command") and any(map(_acts_between_calls, plan.steps)):
+            return "a target that keeps running"
         if 0 < self.pool < len(plan.account_names()):
             return f"a pool of {len(plan.account_names())} accounts"
         for step in plan.steps:
@@ -152,6 +155,12 @@ class Profile(Struct, frozen=True, kw_only=True):
         if aim.at and aim.at.route and aim.at.route not in self.routes:
             return f"the witness route `{aim.at.route}`"
         return None
+
+
+def _acts_between_calls(step: Step) -> bool:
+    """A command can be killed while its call is parked, and nothing else can be done to it."""
+    idle = any((aim.fault == "crash") != bool(aim.park) for aim in step.aims)
+    return idle or step.do in CONTROLS
 
 
 def _in_words(need: str) -> str:

@@ -19,6 +19,7 @@ TYPICAL: Final = {
     "provider-reply-lost": ("closed",),
     "provider-late": ("at-once",),
     "provider-lookup": ("fails", "unusable", "empty", "ambiguous", "mismatched"),
+    "redirect": ("307",),
     "callback": ("twice", "early"),
     "callback-forged": ("bad-signature",),
     "link-down": ("reset",),
@@ -43,6 +44,8 @@ def aims_at(profile: Profile, point: Point, kind: str, depth: int) -> Iterator[A
     for name in _fitting(profile, point, kind):
         variants = faults.VARIANTS[name]
         variants = variants if depth == 1 and kind != "read" else TYPICAL.get(name, variants)
+        if name == "provider-error" and depth == 2 and profile.terms.has("command"):
+            variants = (*variants, "401")  # a client may take it, unlike a 429, for a definite no
         for variant in variants if depth < 3 else variants[: name in THIRD_FAULTS]:
             if variant != faults.FURTHER_CALL:
                 yield Aim(fault=name, variant=variant, at=point, lasting=name == "store-read-only")
@@ -64,6 +67,7 @@ def _fitting(profile: Profile, point: Point, kind: str) -> list[str]:
         return ["provider-decline", *sorted(faults.DOUBTFUL)]
     unfit = {"provider-slow"} if not route.can_be_pending else set()
     unfit |= {"provider-fails-later"} if not route.can_fail_later else set()
+    unfit |= {"provider-holds"} if not route.can_hold else set()
     return sorted(faults.at("provider", "webhook") - unfit)
 
 

@@ -32,6 +32,7 @@ from .situation import Situation, Stage
 
 NAMES: Final = "abcdefghij"
 STEPS: Final = 9  # after the opening
+COMMAND_STEPS: Final = 3  # each costs a process
 SHORTEST: Final = 3
 # How often one step may meet its intent in one stage.
 MOST_REPEATS: Final = 3
@@ -213,7 +214,7 @@ def _batch(choices: StepChoices, mix: Mix, seed: str, size: int) -> list[Plan]:
     drawn: list[Plan] = []
     settings = hypothesis.settings(
         max_examples=size + 1,
-        stateful_step_count=STEPS,
+        stateful_step_count=COMMAND_STEPS if choices.profile.terms.has("command") else STEPS,
         phases=[hypothesis.Phase.generate],
         database=None,
         deadline=None,

@@ -60,6 +60,8 @@ def points(story: Story, base: int) -> list[Found]:
             shape: Hashable = aftermath[-1] if aftermath and aftermath[0] == "provider" else None
         else:
             kind, unnamed, shape = event.kind, False, (boundary, aftermath, before)
+            if before is None and intent.completes == "at-once":
+                shape = shape, _kind_of_doubt(story, fault)
             before = event.point
         found[event.point] = Found(
             *(event.point, kind, cause, _again(story, cause), waiting),
@@ -119,6 +121,15 @@ def _lead(story: Story, event: Arrived | Touched) -> float:
     """The time up to the first provider call is mostly the run's own load."""
     first = next((visit.arrived for visit in story.visits if visit.arrived.point), event)
     return max(0.0, event.at - first.at)
+
+
+def _kind_of_doubt(story: Story, fault: Fired | None) -> Hashable:
+    """A command has a branch for each way of not hearing of a commit, and each may forget it."""
+    if fault and fault.fault in faults.DOUBTFUL and story.terms.has("command"):
+        hit = [visit for visit in story.visits if visit.start < fault.seq][-1]
+        if hit.made and not any(e.is_own and e.seq < fault.seq for e in story.fired):
+            return fault.fault, None if fault.waited else fault.note
+    return None
 
 
 def _aftermath(story: Story, fault: Fired | None) -> tuple[str, Hashable, bool] | None:

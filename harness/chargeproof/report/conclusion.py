@@ -252,7 +252,8 @@ def _half_tested(
             "wrong-amount did not check the currency that reaches the provider."
             " Send one with the act, and add `read.currency` to [witness.effect]."
         )
-    if "invented-success" in passed and terms.has("witness") and not read_evidence:
+    unnamed = terms.has("witness") and not (read_evidence or terms.has("command"))
+    if "invented-success" in passed and unnamed:
         yield (
             "invented-success did not check the provider's id."
             " If replies carry it, add `read.evidence` to the act."

@@ -25,6 +25,7 @@ from ..model.operations import KINDS, Role
 from ..model.plan import BY_ALIAS
 from ..model.provider import REVERSALS, ROOTS, Create, Fail
 from ..printable import printable
+from .command_rows import CommandRows
 
 Lane = Literal["caller", "fault", "provider", "books"]
 
@@ -70,6 +71,8 @@ class _Timeline:
         prices = story.terms.tariff
         usual = prices.output if prices and story.terms.has("optional-ceiling") else None
         self._token = (prices.limit_unit if prices else None) or usual
+        is_command = story.terms.has("command")
+        self.command = CommandRows(story, offending, self.effects) if is_command else None
 
     def rows(self) -> list[Row]:
         end = max((call.last.seq for call in self.calls.values()), default=0)
@@ -105,11 +108,15 @@ class _Timeline:
         visit = self.visits.get(getattr(event, "visit", 0))
         return (
             visit is not None
+            and not self.command
             and visit.start == self.offending
             and event is (visit.commit or visit.answer)
         )
 
     def _row(self, event: Event) -> tuple[Lane, str, str, int | None] | None:
+        if self.command and (text := self.command.text(event)) is not None:
+            number = self.numbers.get(event.call) if isinstance(event, Sent) else None
+            return ("caller", "client", text, number) if text else None
         match event:
             case Sent() if event.call in self.calls:
                 self.latest = event.call
@@ -276,6 +283,8 @@ class _Timeline:
         if answer.answer == "ok" and not answer.refusal:
             did = "confirmed" if arrived.kind == "confirm" else "knew the key, and repeated"
             return f"{did} {shown}" if shown else f"found nothing to {arrived.kind}"
+        if status.startswith("3"):
+            return f"↪ answered {status}, to another origin"
         words = {"declined": "declined", "dropped": "closed the connection"}
         said = words.get(answer.answer, f"answered {answer.note or status}")
         why = f" ({answer.refusal})" if answer.refusal else ""

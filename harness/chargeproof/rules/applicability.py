@@ -44,12 +44,21 @@ TO_ADD: Final = {
     "provider-lookup": "add a [witness.lookup], with no `forward`",
     "webhook": "add a [witness.callback]",
     "signed-webhook": "add a [witness.callback] with `sign`, or with a secret header",
-    "crashable": "give `start`, or `crash` and `restart`, in [target]",
+    "crashable": "give `start`, or `crash` and `restart`, in [target]; for a client, set"
+    " `survives-crash` in [terms]",
     "stoppable": "give `start`, or `stop` and `restart`, in [target]",
     "link": "add a [links.NAME]",
     "store": 'add a [links.NAME] with protocol = "redis" or "postgres"',
     "time": "add [operations.clock], or a `replay-window` or `period` of 10 s or less",
     "top-up": "set `cumulative = false`, for a `fund` that adds to {order} or {account}",
+    "command": 'test a command, with contract = "client"',
+    "provider-holds": "give a client's effect route a word for a job that it `holds`",
+    "report": 'print a last line such as {"outcome": "committed", "id": "..."}',
+    "sent-key": "the client sent no key that the provider deduplicates by",
+    "sent-credential": "give the client {credential}, and have it sent to the witness",
+    "looks-up-first": "set `looks-up-first` in [terms]",
+    "no-retries": "set `retries = false` in [terms]",
+    "keeps-key": "set `keeps-key` in [terms]",
     "other-success": "give the witness an acceptance, in [witness.effect.replies]",
 }
 
@@ -64,6 +73,9 @@ UNEXPECTED: Final = frozenset(
         "fuzz",
         "invalid",
         "cancellation",
+        "report",
+        "sent-key",
+        "sent-credential",
     }
 )
 # A target that lacks one of these does not do that kind of thing, whatever its file says.

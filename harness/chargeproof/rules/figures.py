@@ -6,6 +6,7 @@ from decimal import Decimal
 from ..history.story import Call, Story
 from .jobs import Job, all_jobs, jobs_of
 from .rule import KEPT, Breach, Verdicts, after_patience
+from .settlement import knowable
 
 
 def stated(story: Story) -> Verdicts:
@@ -19,9 +20,6 @@ def stated(story: Story) -> Verdicts:
                 elif figure is not None:
                     yield KEPT
         yield from _owners_debit(story, job)
-
-
-from .settlement import knowable
 
 
 def _at_stake(job: Job, call: Call) -> Iterator[tuple[str, Decimal | None, Decimal]]:

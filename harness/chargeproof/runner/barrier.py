@@ -72,6 +72,10 @@ class Barrier:
     async def disruption(
         self, log: PlanLog, step: Step, aim: Aim, park_ends: float | None, point: Point | None
     ) -> AsyncIterator[None]:
+        if commands := self.session.commands:  # each plan has a process of its own
+            with commands.crashed(log, point):
+                yield
+            return
         if self._gathering is None:
             self._gathering = self._last = _Round(step, aim, time.monotonic() + GATHER_SECONDS)
             self._group.create_task(self._conduct(self._gathering))

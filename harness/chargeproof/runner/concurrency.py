@@ -13,8 +13,9 @@ LONGEST_SET_UP_QUEUE: Final = 0.35  # seconds; less than the pause before a set-
 
 
 class Concurrency:
-    def __init__(self, provider_timeout: float) -> None:
-        self.lanes = OPENING_LANES
+    def __init__(self, provider_timeout: float, fixed: int | None = None) -> None:
+        """A command's time to its first call shows no queue, so its lanes are `fixed`."""
+        self.lanes, self._is_fixed = fixed or OPENING_LANES, bool(fixed)
         self._timeout = provider_timeout
         self._quickest = self._quickest_set_up = float("inf")
 
@@ -22,6 +23,8 @@ class Concurrency:
         self.lanes = max(FEWEST_LANES, self.lanes / 2)
 
     def note(self, story: Story) -> None:
+        if self._is_fixed:
+            return
         if self._set_up_lags(story):
             self.lanes = max(FEWEST_LANES, self.lanes * 0.85)
             return

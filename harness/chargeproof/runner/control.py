@@ -13,6 +13,7 @@ from ..model.plan import Intent, Plan, Step
 from .attempt import BoundIntent
 from .bindings import Bindings, described
 from .calls import Calls
+from .commands import calls_for
 from .health import Failure, Health, Lane
 from .polling import Polling
 
@@ -38,7 +39,7 @@ async def send_control(
     cents = SystemRandom().randrange(*((100, 150) if ledger else (500, 2500)))
     intent = Intent(operation=operation, amount=Decimal(cents) / 100)
     plan = Plan(steps=(step,), intents={step.intent: intent})
-    calls = Calls(session, Began(spec=plan, purpose="control"))
+    calls = calls_for(session, Began(spec=plan, purpose="control"))
     bindings = Bindings(calls, plan)
     bindings.is_alone = session.record.sole is not None
     try:

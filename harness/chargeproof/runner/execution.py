@@ -13,7 +13,7 @@ from ..rules.rule import Ask, Rule
 from .audit import Audit
 from .barrier import Barrier
 from .bindings import Bindings
-from .calls import Calls
+from .commands import calls_for
 from .health import Control, Health
 from .plan_run import PlanRun
 from .polling import Polling
@@ -48,7 +48,7 @@ class Execution:
         self.run, self._host, self._barrier = run, host, barrier
         self.session = session = host.session
         began = Began(spec=run.plan, purpose=run.purpose, origin=run.origin, seeking=run.seeking)
-        self.calls = Calls(session, began)
+        self.calls = calls_for(session, began)
         self.story, self.log = self.calls.story, self.calls.log
         self.bindings = Bindings(self.calls, run.plan)
         control = None if run.purpose == "check" else host.control_for(self.bindings)
@@ -116,6 +116,8 @@ class Execution:
 
     def _is_watched(self) -> bool:
         run, session = self.run, self.session
+        if session.commands:
+            return False  # nothing of a command outlives it
         if run.plan.watch is not None:
             return True
         if run.origin or run.purpose == "fuzz":

@@ -56,7 +56,7 @@ class Pursuit:
             self._polling.bindings.bind(flight.attempt.thread, result)
             if armed.aim.at:
                 flight.nudging.append(self._group.create_task(self._nudge(flight, armed)))
-                await watched.until(lambda: armed.point, self._seconds)
+                await watched.until(lambda: armed.point or armed.spent, self._seconds)
                 armed.spent = armed.spent or armed.point is None
             elif result.call.outcome == "accepted" and not watched.calls:
                 await watched.until(lambda: armed.point, self._polling.terms.job_within)

@@ -42,8 +42,11 @@ def shared_faults(plan: Plan) -> tuple[object, ...]:
 class Queue:
     """It may grow while it is being run, since one plan's trace gives rise to others."""
 
-    def __init__(self, takes_turns: Callable[[Plan], bool], runs: Iterable[PlanRun] = ()) -> None:
-        self._takes_turns = takes_turns
+    def __init__(
+        self, takes_turns: Callable[[Plan], bool], runs: Iterable[PlanRun] = (), shares: bool = True
+    ) -> None:
+        """Unless the target `shares` its processes among plans, a crash needs no wave."""
+        self._takes_turns, self._shares = takes_turns, shares
         self.calm: deque[PlanRun] = deque()
         self.alone: deque[PlanRun] = deque()
         self.waves: dict[object, list[PlanRun]] = {}
@@ -65,7 +68,7 @@ class Queue:
                 self._held.append(run)
             elif run.alone or self._takes_turns(run.plan):
                 self.alone.append(run)
-            elif shared := shared_faults(run.plan):
+            elif self._shares and (shared := shared_faults(run.plan)):
                 self.waves.setdefault(shared, []).append(run)
             else:
                 self.calm.append(run)

@@ -36,7 +36,8 @@ class Scheduler:
     ) -> None:
         self.session, self._group = session, group
         self._finished, self._worth_waiting = finished, worth_waiting
-        self._concurrency = Concurrency(session.terms.provider_timeout)
+        fixed = session.commands.most_at_once if session.commands else None
+        self._concurrency = Concurrency(session.terms.provider_timeout, fixed)
         self.health = Health(session, self._concurrency.slow_down)
         self.watches = Watches()
         self.lingering: set[asyncio.Task[None]] = set()
@@ -60,7 +61,7 @@ class Scheduler:
         return self.serial or any(step.exchange for step in plan.steps)
 
     def queue(self, runs: Iterable[PlanRun] = ()) -> Queue:
-        return Queue(self.takes_turns, runs)
+        return Queue(self.takes_turns, runs, shares=not self.session.commands)
 
     async def run(
         self,

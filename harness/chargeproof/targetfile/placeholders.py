@@ -7,6 +7,7 @@ from typing import Any, Final
 from ..errors import suggestion
 from ..model.operations import KINDS
 from . import witness_checks
+from .commands import IN_COMMANDS
 from .fields import Table
 from .load import Loaded
 from .source import Place
@@ -110,6 +111,8 @@ def _templates(loaded: Loaded) -> Iterator[Template]:
     yield ["openapi"], file.openapi, anywhere
     port = frozenset({"port"})
     early = {"url": port, "replicas": port, "ca": NOTHING, "version": of_run}
+    if file.target.run:
+        early |= dict.fromkeys(("run", "env"), anywhere | IN_COMMANDS)
     yield from _settings(["target"], file.target, anywhere, **early)
     for name, link in file.links.items():
         yield from _settings(["links", name], link, NOTHING)

@@ -7,6 +7,7 @@ from typing import Any, Final, get_args
 from ..errors import suggestion
 from ..model.operations import JOB_VIEWS, MAIN
 from ..model.plan import Pace
+from .commands import ACT_OF_A_COMMAND, is_command
 from .fields import setting_name
 from .metering import under_prices
 from .source import Source
@@ -33,6 +34,8 @@ def expand(source: Source, own: dict[str, Any]) -> dict[str, Any]:
     if "preset" in own:
         preset = _shipped(source, "presets", own["preset"], ["preset"])
         data = _merge(under_prices(preset, own), own)
+    if is_command(data):
+        data = _merge({"operations": {MAIN: ACT_OF_A_COMMAND}}, data)
     if isinstance(witness := data.get("witness"), dict):
         data = {**data, "witness": _gather_routes(source, witness)}
     if isinstance(operations := data.get("operations"), dict):

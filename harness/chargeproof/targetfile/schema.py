@@ -30,6 +30,10 @@ class Target(Table):
     url: Trimmed = "http://127.0.0.1:{port}"
     start: Command | None = None
     """Runs in this file's folder. Leave it out for a target that is already running."""
+    run: Command | None = None
+    """For the contract `client`: the command, which is run once for each intent."""
+    in_current_folder: bool = False
+    """Whether `run` runs in the current folder, and not in this file's."""
     adapter: Trimmed | None = None
     """A siglume-api-sdk AppAdapter to serve, as "module:Class", in place of `start`."""
     ready: Trimmed | None = None
@@ -118,6 +122,14 @@ class TermsTable(Table):
     """Whether `fund` sets a total. If not, it adds, and a repeat of its {key} adds nothing."""
     period: Annotated[Duration, Field(gt=0)] | None = None
     """How often an account's spend returns to 0."""
+    survives_crash: bool = False
+    """Whether a client that is killed, and run again, must still pay once."""
+    looks_up_first: bool = False
+    """Whether a client in doubt must look the work up before it sends it again."""
+    keeps_key: bool = False
+    """Whether a client must keep its key until it has a definite answer."""
+    retries: bool = True
+    """Whether a client may send its request again by itself."""
 
 
 class Accounts(Table):

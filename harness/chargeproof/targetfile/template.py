@@ -7,7 +7,7 @@ from typing import Any, Final
 from .graphql import selections
 
 # `{{name}}` stands for the text `{name}`.
-PLACEHOLDER: Final = re.compile(r"\{(\{[\w.-]+\})\}|(\$?)\{ *([A-Za-z_][\w.-]*) *\}")
+PLACEHOLDER: Final = re.compile(r"\{(\{ *[\w.-]+ *\})\}|(\$?)\{ *([A-Za-z_][\w.-]*) *\}")
 
 
 class Unbound(LookupError):

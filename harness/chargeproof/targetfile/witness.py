@@ -74,6 +74,8 @@ class Route(Reply):
     """Whether an object is final in the reply. By default both are tried, if it can be pending."""
     confirmed: bool = False
     """Whether its objects need no confirm. For a lookup: whether it leaves out those that do."""
+    holds: Text | None = None
+    """The provider's word for a job that it holds back, under the fault `provider-holds`."""
     keeps_declined: bool = False
     """Whether a payment that it declines stays, as a failed object."""
     refund_voids: bool = False

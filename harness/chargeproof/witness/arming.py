@@ -57,12 +57,15 @@ class ArmedFault:
         return (point.route, point.command) == (self.point.route, self.point.command)
 
     def take(self, point: Point, terms: Terms) -> None:
+        """For a command a fault lasts until it gives up, since what it reports then matters."""
         self.hits += 1
+        is_command = terms.has("command")
         if self.point is None:
             self.point = point
-            if self.aim.lasting:
+            if self.aim.lasting and not is_command:
                 self.ends_at = time.monotonic() + terms.job_within
-        lasts = self.aim.lasting and self.hits < LASTS_FOR_CALLS
+        unbounded = is_command and self.aim.fault != "provider-late"
+        lasts = self.aim.lasting and (unbounded or self.hits < LASTS_FOR_CALLS)
         self.spent = not (lasts or self.stands)
         self._changed()
 
@@ -116,6 +119,12 @@ class ArmedFaults:
                 head.take(point, terms)
                 return head
         return None
+
+    def spend(self) -> None:
+        """No further call will come."""
+        for armed in self._all():
+            armed.spent = True
+        self._changed()
 
     def disarm(self) -> None:
         self._chains.clear()

@@ -2,20 +2,26 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import Final
 
 from aiohttp import web
+from msgspec import structs
 
 from ..history.events import Answer as Word
+from ..history.events import Stalled
 from ..model import faults
 from .call import ChangingCall
 from .keys import Outcome
+from .templates import Answer
 
 Unit = Callable[[ChangingCall], Awaitable[web.StreamResponse]]
 
 LONGEST_WAIT: Final = 65.0
 # Past this share of its timeout, a target has certainly given up.
 CERTAINLY_GAVE_UP: Final = 1.2
+# Longer than a usual first backoff, so that a client which ignores it is seen to.
+RETRY_AFTER: Final = 2
 
 
 async def serve(call: ChangingCall) -> web.StreamResponse:
@@ -57,13 +63,47 @@ async def _error(call: ChangingCall) -> web.StreamResponse:
     what, _, commits = aim.chosen_variant.partition("-")
     stored = call.key.stores_errors and what.startswith("5")
     word: Word = "rejected" if what.startswith("4") else "error"
-    outcome = Outcome(view.injected_error(route, what), word, stored=stored)
+    answer, wait = view.injected_error(route, what), 0
+    if what in ("429", "503") and call.terms.has("command"):
+        answer, wait = _asking_to_wait(answer)
+    outcome = Outcome(answer, word, stored=stored)
     if commits:
         await call.carry_out(instead=outcome if stored else None)
     elif stored:
         call.key.finish(outcome)
-    call.fired()
+    call.fired(retry_after=wait)
     return await call.send(outcome)
+
+
+def _asking_to_wait(answer: Answer) -> tuple[Answer, int]:
+    """A route's own Retry-After stands. If that is a date, no wait is judged."""
+    for name, value in answer.headers.items():
+        if name.lower() == "retry-after":
+            return answer, int(value) if value.isdecimal() else 0
+    return replace(answer, headers=answer.headers | {"Retry-After": str(RETRY_AFTER)}), RETRY_AFTER
+
+
+async def _holds(call: ChangingCall) -> web.StreamResponse:
+    """The job waits for a confirm or, where no route gives one, for as long as a slow job."""
+    entry, route, witness = call.entry, call.route, call.provider.file.witness
+    if not route.holds or not call.key.is_new or not witness:
+        return await _no_fault(call)
+    words = route.statuses | {"pending": route.statuses.get("pending", route.holds)}
+    if any(each.applies_to(entry.route_name) for each in witness.of_kind("confirm")):
+        changes = {"confirmed": False, "statuses": words | {"unconfirmed": route.holds}}
+    else:
+        changes = {"completes": "later", "statuses": words | {"pending": route.holds}}
+        entry.aim = structs.replace(entry.aim, fault="provider-slow")
+    entry.route = route.model_copy(update=changes)
+    call.fired("")
+    return await _no_fault(call)
+
+
+async def _redirect(call: ChangingCall) -> web.StreamResponse:
+    status = int(call.armed.aim.chosen_variant)
+    location = call.provider.redirects.offer(call.intent, call.entry.request)
+    call.fired()
+    return await call.send(Outcome(Answer(status, {"Location": location}, (b"",)), "rejected"))
 
 
 async def _reply_lost(call: ChangingCall) -> web.StreamResponse:
@@ -94,6 +134,8 @@ async def _until_given_up(call: ChangingCall) -> float | None:
             provider.target_hangs_up = bool(provider.target_hangs_up)
             return moved_on
         if exchange.waited > max(LONGEST_WAIT, timeout * CERTAINLY_GAVE_UP):
+            if moved_on is None:
+                call.log.record(Stalled(visit=call.arrived.visit, seconds=round(exchange.waited)))
             return moved_on
         await asyncio.sleep(0.01)
     provider.target_hangs_up = provider.target_hangs_up is not False
@@ -140,6 +182,8 @@ UNITS: Final[dict[str, Unit]] = {
     "provider-late": _late,
     "provider-slow": _drags,
     "provider-fails-later": _drags,
+    "provider-holds": _holds,
+    "redirect": _redirect,
     "callback": _early_webhook,
     "callback-forged": _forged_webhook,
     "crash": _crash,

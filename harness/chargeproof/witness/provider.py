@@ -19,6 +19,7 @@ from ..transport.client import Client
 from ..transport.outgoing import Outgoing
 from . import models
 from .record import Record, WatchedIntent
+from .redirects import Redirects
 from .templates import Answer, View, Views
 
 LONGEST_VALUE: Final = 500
@@ -44,6 +45,7 @@ class Provider:
     target_urls: list[str]
     # Whether the target closes a call that it has given up on. It is unknown until measured.
     target_hangs_up: bool | None = None
+    redirects: Redirects = field(default_factory=Redirects)
     tasks: set[asyncio.Task[None]] = field(default_factory=set)
 
     def __post_init__(self) -> None:

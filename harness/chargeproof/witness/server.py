@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from typing import Final
+from urllib.parse import urlsplit
 
 from aiohttp import web
 
@@ -18,6 +19,7 @@ from ..transport import bodies
 from . import faults, routes, templates
 from .call import ChangingCall
 from .changes import Changes
+from .credentials import Holders
 from .exchange import Exchange
 from .keys import Claims
 from .lookup import Lookup
@@ -42,6 +44,7 @@ class Witness:
         self.provider = provider
         self.webhooks = Webhooks(provider, rewrite)
         self.life = LifeCycle(provider, self.webhooks)
+        self.holders = Holders()
         self.requests = 0
         self.unmatched: dict[str, None] = {}  # each as a stub to paste
         self.protocol = web.Server(self._handle, access_log=None, logger=_QUIET)
@@ -52,16 +55,23 @@ class Witness:
         self._visits: dict[str, int] = {}
         self._strays = 0
         self._handlers: set[asyncio.Task[object] | None] = set()
-        self._listener: Listener | None = None
+        self._listeners: list[Listener] = []
+        self._other_port: int | None = None
 
     async def listen(self, at: Address) -> Address:
         try:
-            self._listener = await Listener.open(at, self.protocol)
+            self._listeners.append(await Listener.open(at, self.protocol))
         except OSError as error:
             raise SetupError(
                 f"The witness cannot listen on {at}: {error.strerror}. Change [witness] listen."
             ) from None
-        return self._listener.address
+        return self._listeners[-1].address
+
+    async def listen_elsewhere(self, host: str, url: str) -> None:
+        """Open the other origin, to which redirects lead. The target knows the first as `url`."""
+        self._other_port = (await self.listen(Address(host, 0))).port
+        known_as = Address(urlsplit(url).hostname or host, self._other_port)
+        self.provider.redirects.origin = f"http://{known_as}"
 
     def advance(self, intent: WatchedIntent) -> None:
         """Make the intent's bills final, and send the webhooks that it is still owed."""
@@ -74,8 +84,8 @@ class Witness:
         intent.changed()
 
     async def close(self) -> None:
-        if self._listener:
-            self._listener.close()
+        for listener in self._listeners:
+            listener.close()
         for handler in (*filter(None, self._handlers), *self.provider.tasks):
             handler.cancel()
         for connection in self.protocol.connections:
@@ -105,16 +115,23 @@ class Witness:
     async def _serve(self, connection: web.BaseRequest, raw: bytes) -> web.StreamResponse:
         provider, request = self.provider, _message(connection, raw)
         exchange, record = Exchange(connection, raw), provider.record
+        holder = self.holders.of(request)
+        if self._is_elsewhere(connection):
+            if (followed := provider.redirects.followed(request, holder)) is None:
+                self._count(holder)
+                return await exchange.end(templates.error(405, "method_not_allowed"))
+            request, holder = followed, self.holders.of(followed)
         if (matched := self._router.match(request)) is None:
-            return await exchange.end(await self._unrouted(request, raw))
+            return await exchange.end(await self._unrouted(holder, request, raw))
         name, route = matched
         if route.kind == "lookup":
             lookup = Lookup(provider, matched, request)
+            lookup.intent = _either(lookup.intent, holder)
             self._count(lookup.intent)
             if provider.forwards:
                 return await exchange.end(await self._forwarded(request, raw))
             return await lookup.serve(exchange)
-        intent = record.changed_by(route, request)
+        intent = _either(record.changed_by(route, request), holder)
         if route.kind != "stub":
             record.unmarked += intent is None and route.kind in PAYING
             intent = intent or record.sole
@@ -128,8 +145,13 @@ class Witness:
         shared = provider, self._changes, self._claims
         return await faults.serve(ChangingCall(*shared, intent, matched, exchange, request))
 
-    async def _unrouted(self, request: Message, raw: bytes) -> Answer:
-        self._count(None)
+    def _is_elsewhere(self, connection: web.BaseRequest) -> bool:
+        transport = connection.transport if self._other_port else None
+        address = transport and transport.get_extra_info("sockname")
+        return bool(address and address[1] == self._other_port)
+
+    async def _unrouted(self, intent: WatchedIntent | None, request: Message, raw: bytes) -> Answer:
+        self._count(intent)
         if self.provider.forwards:
             return await self._forwarded(request, raw)
         if len(self.unmatched) < MAX_STUBS:
@@ -181,6 +203,11 @@ class Witness:
                 f"The target floods the witness: over {MAX_VISITS_AN_INTENT} calls for one intent,"
                 f" or {MAX_STRAY_REQUESTS:,} for none."
             )
+
+
+def _either(named: WatchedIntent | None, holder: WatchedIntent | None) -> WatchedIntent | None:
+    """A key that a client never changes names some earlier plan. Its credential does not."""
+    return named if holder is None or (named and named.log is holder.log) else holder
 
 
 def _message(connection: web.BaseRequest, raw: bytes) -> Message:

@@ -1,0 +1,88 @@
+"""Whatever a command does, the run ends with a clear word and leaves no process behind."""
+
+from pathlib import Path
+
+import pytest
+
+from support.survivors import survivors
+
+NOTES_ITSELF = "open('pids', 'a').write(f'{os.getpid()} ')\n"
+REPORTS = "print(json.dumps({'outcome': 'committed'}))\n"
+ALWAYS_500 = {"fault": "provider-error", "variant": "500", "at": {"meets": "new"}, "lasting": True}
+
+
+@pytest.mark.parametrize(
+    ("lines", "reason"),
+    [
+        ("pay(); time.sleep(600)", "raise `reply-within`"),
+        ("pay()\nwhile True: print('x' * 10**6)", "printed over 16 MB"),
+        ("while True: pay()", "still trying after 300 calls"),
+        ("pay(); print(json.dumps({'outcome': 'ok!'}))", "which has no meaning yet"),
+        ("pay(); sys.stdout.buffer.write(bytes(range(256))); sys.exit(7)", "exited with 7"),
+    ],
+    ids=["hangs", "prints for ever", "floods", "reports junk", "dies"],
+)
+def test_a_client_that_cannot_be_judged_is_inconclusive(client, lines, reason):
+    settings = {"reply-within": "300ms"} if "sleep" in lines else {}
+    ran = client(NOTES_ITSELF + lines, **settings).replay({})
+    assert ran.status == 3
+    assert reason in ran.reasons
+    assert survivors() == []
+
+
+def test_with_no_report_only_the_wire_is_judged(client):
+    ran = client("pay(); print('Paid! {'); print('[1]')").replay({}, {"intent": "b"})
+    status = {rule["id"]: rule["status"] for rule in ran.report["rules"]}
+    assert ran.status == 0
+    assert (status["double-effect"], status["invented-success"]) == ("passed", "not-applicable")
+
+
+def test_the_report_is_found_among_log_lines_whatever_the_exit_status(client):
+    ran = client(f"pay()\n{REPORTS}print(json.dumps({{'level': 'info'}})); sys.exit(3)").replay({})
+    assert ran.status == 0
+    assert {each["reading"]["outcome"] for each in ran.events("replied")} == {"committed"}
+
+
+def test_a_client_that_never_gives_up_is_stopped_and_warned_of(client):
+    lines = f"while ' 200 ' not in pay()[:13]: time.sleep(0.05)\n{REPORTS}"
+    ran = client(NOTES_ITSELF + lines, **{"reply-within": "2s"}).replay({"faults": [ALWAYS_500]})
+    assert (ran.status, ran.broken) == (0, ["endless-retry"])
+    assert survivors() == []
+
+
+@pytest.mark.parametrize("closes", ["", "os.close(1); os.close(2); "])
+def test_a_daemon_does_not_outlive_the_run(client, closes):
+    daemon = f"if not (pid := os.fork()):\n    os.setsid(); {closes}time.sleep(600)\n"
+    ran = client(f"pay()\n{daemon}open('pids', 'a').write(f'{{pid}} ')\n{REPORTS}").check()
+    assert ran.status == 0
+    assert survivors() == []
+
+
+@pytest.mark.parametrize(
+    ("lines", "cause"),
+    [
+        (REPORTS, "take its base URL from $BASE_URL"),
+        ("sys.exit('The SDK is missing')", "| The SDK is missing"),
+        ("time.sleep(600)", "raise `start-within`"),
+    ],
+)
+def test_a_client_that_never_calls_is_a_set_up_error_with_its_cause(client, lines, cause):
+    settings = {"start-within": "100ms"} if "sleep" in lines else {}
+    ran = client(lines, **settings).check()
+    assert ran.status == 2
+    assert cause in " ".join(ran.output.split())
+
+
+def test_a_slow_start_is_no_timeout(client):
+    settings = {"provider-timeout": "100ms", "reply-within": "2s"}
+    ran = client(f"time.sleep(2.2); pay()\n{REPORTS}os._exit(0)", **settings).check()
+    assert ran.status == 0
+
+
+def test_a_printed_credential_is_warned_of_and_kept_out_of_the_evidence(client):
+    lines = "open('token', 'w').write(os.environ['TOKEN']); print(os.environ['TOKEN']); pay()"
+    ran = client(lines).replay({})
+    token = Path("token").read_text()
+    assert ran.broken == ["printed-credential"]
+    assert len(token) == 32 and token.isalnum()
+    assert token not in ran.everything_written()
