@@ -3,6 +3,7 @@
 import os
 import shutil
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import nox
 
@@ -32,6 +33,19 @@ def tests(session: nox.Session) -> None:
 def pythons(session: nox.Session) -> None:
     """The test suite on each supported Python."""
     tests(session)
+
+
+@nox.session(python="3.11", venv_backend="uv", reuse_venv=False)
+def lowest(session: nox.Session) -> None:
+    """The lowest declared version of each dependency, on a quick demo of each contract."""
+    session.install("--resolution", "lowest-direct", ".", env={"UV_COMPILE_BYTECODE": "1"})
+    listing = "from chargeproof_fixtures import catalog; print(*catalog.PACKAGES)"
+    contracts = str(session.run("python", "-c", listing, silent=True)).split()
+    with TemporaryDirectory() as reports:
+        for contract in contracts:
+            quick = "--phases", "sweep", "--faults", "none"
+            folder = Path(reports, contract)
+            session.run("chargeproof", "demo", contract, *quick, "--report-dir", folder)
 
 
 @nox.session

@@ -56,7 +56,7 @@ def test_a_placeholder_that_has_no_value_yet_is_named(bench, shop, table):
 
 
 def test_a_missing_file_points_to_init(bench):
-    refused(bench.command("run"), "no target file chargeproof.toml", "chargeproof init")
+    refused(bench.command("run"), "no target file chargeproof.toml", "chargeproof learn")
     assert list(Path().iterdir()) == []
 
 

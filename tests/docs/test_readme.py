@@ -1,7 +1,9 @@
-"""The README's commands and its target file work as printed."""
+"""The README's commands work as printed."""
 
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 from support.manual import ROOT, blocks
 
@@ -24,8 +26,17 @@ def test_the_demo_prints_the_finding_that_is_shown(tmp_path):
     assert [line for line in shown if line not in done.stdout.splitlines()] == []
 
 
-def test_the_target_file_passes(tmp_path):
-    (tmp_path / "chargeproof.toml").write_text(blocks(README, "toml")[0])
-    assert "The set-up works" in chargeproof(tmp_path, "check").stdout
-    done = chargeproof(tmp_path, "run", "--plans", "10")
+def test_the_file_that_is_learnt_passes(tmp_path):
+    learn, run = blocks(README, "sh")[2].rstrip().rsplit("\n", 1)
+    brief = """sed -E 's/^# (lease|watch) = .*/\\1 = "2s"/' chargeproof.toml > brief.toml"""
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    done = subprocess.run(
+        ["bash", "-ec", f"{learn}\n{brief}\n{run} brief.toml --plans 10"],
+        cwd=tmp_path,
+        env=env,
+        capture_output=True,
+        encoding="utf-8",
+        timeout=300,
+    )
     assert done.returncode == 0, done.stdout + done.stderr
+    assert "The set-up works" in done.stdout

@@ -69,7 +69,12 @@ def of_check(outcome: Outcome) -> Result:
     report, history = outcome.report, outcome.history
     verdicts = {status: verdict for verdict, status in EXIT_STATUS.items()}
     verdict = verdicts[check_status(report, history)]
-    return Result(verdict, None, report, _plain(check_lines(report, history)))
+    return Result(
+        verdict,
+        None,
+        report,
+        _plain(check_lines(report, history, outcome.set_ups, [str(outcome.target_path)])),
+    )
 
 
 def _plain(lines: Iterable[text.Line]) -> str:

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 import traceback
 from typing import NoReturn
@@ -11,7 +12,7 @@ import click
 from ..errors import SetupError
 from ..gc_tuning import collecting_seldom
 from ..printable import printable
-from . import demo, evidence, reference, running
+from . import demo, evidence, learning, reference, running
 from .console import say_error
 from .streams import steady_streams
 
@@ -27,6 +28,7 @@ def cli() -> None:
 
 
 for command in (
+    learning.learn,
     running.run,
     running.check,
     running.replay,
@@ -42,6 +44,9 @@ for command in (
 
 @collecting_seldom()
 def main() -> NoReturn:
+    if os.name == "nt":  # a wheel that was built elsewhere installs there all the same
+        say_error("chargeproof does not run on Windows itself. Use it in WSL: wsl --install")
+        sys.exit(2)
     steady_streams()
     try:
         status = cli.main(prog_name="chargeproof", standalone_mode=False)

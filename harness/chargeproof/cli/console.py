@@ -35,6 +35,10 @@ def say_error(message: str) -> None:
     click.echo(f"error: {printable(message)}", sys.stderr)
 
 
+def say_stage(stage: str) -> None:
+    click.echo(f"· {stage}", sys.stderr)
+
+
 @contextmanager
 def progress() -> Iterator[Callable[["Progress"], None]]:
     """One live line on a terminal; in CI, a plain line for each stage."""
@@ -60,7 +64,7 @@ class _PlainLines:
     def __call__(self, now: "Progress") -> None:
         if now.stage != self._stage or time.monotonic() - self._said > PLAIN_LINE_SECONDS:
             self._stage, self._said = now.stage, time.monotonic()
-            click.echo(f"· {_described(now)}", sys.stderr)
+            say_stage(_described(now))
 
 
 def _described(now: "Progress") -> str:

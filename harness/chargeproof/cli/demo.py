@@ -68,7 +68,7 @@ def _tour(options: dict[str, Any]) -> int:
         say(
             [
                 ("", ""),
-                ("Both came out as expected. Try yours: chargeproof init openapi.yaml", "bold"),
+                ("Both came out as expected. Try yours: chargeproof learn --help", "bold"),
             ]
         )
         return 0

@@ -1,12 +1,14 @@
 """`rules` and `init`: the commands that call no target."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
 
 from ..errors import SetupError, suggestion
 from .console import say
-from .options import PATH, allow_host
+from .options import PATH, allow_host, stacked
 
 
 @click.command()
@@ -35,13 +37,37 @@ def rules(name: str | None) -> int:
     return 0
 
 
+output_options: Callable[[Any], Any] = stacked(
+    click.option(
+        "-o",
+        "--output",
+        type=PATH,
+        default="chargeproof.toml",
+        metavar="FILE",
+        help="Where to write.",
+    ),
+    click.option("--force", is_flag=True, help="Overwrite FILE if it exists."),
+)
+
+
+def refuse_to_overwrite(output: Path, force: bool) -> None:
+    if output.exists() and not force:
+        raise SetupError(f"{output} exists. Name another file with -o, or pass --force.")
+
+
+def write_file(output: Path, text: str, force: bool) -> None:
+    try:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        with output.open("w" if force else "x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise SetupError(f"Cannot write {output}: {error.strerror}.") from None
+
+
 @click.command()
 @click.argument("openapi")
-@click.option(
-    "-o", "--output", type=PATH, default="chargeproof.toml", metavar="FILE", help="Where to write."
-)
 @click.option("--operation", metavar="ID", help='An operationId, or "POST /path".')
-@click.option("--force", is_flag=True, help="Overwrite FILE if it exists.")
+@output_options
 @allow_host
 def init(
     openapi: str, output: Path, operation: str | None, force: bool, allow_hosts: tuple[str, ...]
@@ -53,17 +79,11 @@ def init(
     from ..openapi.document import load
     from ..openapi.draft import draft
 
-    if output.exists() and not force:
-        raise SetupError(f"{output} exists. Name another file with -o, or pass --force.")
+    refuse_to_overwrite(output, force)
     document = load(openapi, Path(), Hosts(allow_hosts))
     setting = openapi if "://" in openapi else os.path.relpath(openapi, output.resolve().parent)
     drafted = draft(document, openapi if Path(openapi).is_absolute() else setting, operation)
-    try:
-        output.parent.mkdir(parents=True, exist_ok=True)
-        with output.open("w" if force else "x", encoding="utf-8") as file:
-            file.write(drafted.text)
-    except OSError as error:
-        raise SetupError(f"Cannot write {output}: {error.strerror}.") from None
+    write_file(output, drafted.text, force)
     say([(f"Wrote {output}, for {drafted.chosen}", "bold")])
     if others := [each for each in drafted.ranked if each != drafted.chosen][:5]:
         say([("Others, for --operation:", ""), *((f"  {each}", "dim") for each in others)])

@@ -62,6 +62,10 @@ def show(outcome: "Outcome") -> None:
 @allow_host
 def check(words: tuple[str, ...], client: str | None, allow_hosts: tuple[str, ...]) -> int:
     """Make one fault-free call, and show both sides of it and what cannot be tested."""
+    return check_target(words, client, allow_hosts)
+
+
+def check_target(words: tuple[str, ...], client: str | None, allow_hosts: tuple[str, ...]) -> int:
     from tempfile import TemporaryDirectory
 
     from ..engine import launch
@@ -71,7 +75,9 @@ def check(words: tuple[str, ...], client: str | None, allow_hosts: tuple[str, ..
     with TemporaryDirectory(prefix="chargeproof-") as scratch:
         options = Options(allow_hosts=allow_hosts, report_dir=Path(scratch))
         outcome = launch.check(_target(words, client), options)
-        say(check_lines(outcome.report, outcome.history))
+        named = ("--client", client, "--", *words) if client else words
+        named = () if named == (DEFAULT_FILE,) else named
+        say(check_lines(outcome.report, outcome.history, outcome.set_ups, named))
     return check_status(outcome.report, outcome.history)
 
 

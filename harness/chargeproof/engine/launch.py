@@ -15,6 +15,7 @@ import msgspec
 import uvloop
 
 from ..contracts.binding import Binding, bind
+from ..environment.callers import SetUpCall
 from ..environment.known_secrets import known_secrets
 from ..environment.options import Options
 from ..environment.session import Session
@@ -46,6 +47,7 @@ class Outcome:
     history: History
     target_path: Path
     interrupted: bool = False
+    set_ups: tuple[SetUpCall, ...] = ()  # the first of each, which no history holds
 
 
 def run(loaded: Loaded, options: Options, listen: Listener = lambda _: None) -> Outcome:
@@ -113,7 +115,8 @@ class _Launch:
         # With --client there is no file but the copy in the evidence, so replays name that.
         path = loaded.source.path if loaded.source.path.exists() else folder / bundle.TARGET_FILE
         report = self._write_evidence(history, session, path)
-        return Outcome(report, folder, history, path, self.interrupts.arrived)
+        set_ups = tuple(session.callers.first_set_ups.values()) if self.search else ()
+        return Outcome(report, folder, history, path, self.interrupts.arrived, set_ups)
 
     def _write_evidence(self, history: History, session: Session, target_path: Path) -> Report:
         loaded = self.binding.loaded

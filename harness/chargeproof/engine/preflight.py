@@ -83,11 +83,11 @@ def learn(session: Session, calls: Calls) -> None:
 
 def _problems(session: Session, calls: Calls) -> Iterator[str]:
     story, witness = calls.story, session.witness
-    if witness and witness.unmatched:
-        yield next(iter(witness.unmatched))
-    yield from session.doubts
+    failed = next((c for c in story.calls if c.outcome not in SUCCESS and not c.sent.audit), None)
+    for cause in (*(witness.unmatched if witness else ()), *session.doubts):
+        yield f"{described(failed)}\n{cause}" if failed else cause
     for call in story.calls:
-        yield from call.reading.unreadable
+        yield from (f"{each}\n{described(call)}" for each in call.reading.unreadable)
     for call in story.of_kind("quote", "pay")[:2]:
         if call.outcome != "committed":
             yield refusal(session, call)
@@ -102,7 +102,7 @@ def _problems(session: Session, calls: Calls) -> Iterator[str]:
         yield refusal(session, first)
     owed = session.terms.has("truth") and not session.terms.has("optional-effect")
     if owed and not story.effects(first.sent.ref):
-        yield _unseen(session, first)
+        yield _unseen(session, story, first)
     yield from _empty_reads(session, calls)
     named = any(c.reading.evidence or c.reading.id or c.reading.job for c in story.calls)
     owes_a_name = first.outcome == "committed" and session.terms.has("quote")
@@ -135,9 +135,14 @@ def refusal(session: Session, call: Call) -> str:
     return f"With no fault in play, {described(call)}\n{fix}{session.deployment.log.ending()}"
 
 
-def _unseen(session: Session, call: Call) -> str:
+def _unseen(session: Session, story: Story, call: Call) -> str:
     if session.prober:
         return f"{described(call)}\nThe probe lists no such effect. Check [probe]."
+    if called := [v.arrived.request.line for v in story.visits if v.arrived.request]:
+        return (
+            f"The target made no effect at the witness, though {described(call)}\nIt sent only"
+            f" {', '.join(dict.fromkeys(called))}. Check the `kind` of each route in [witness]."
+        )
     return f"The witness was never called, though {described(call)}\n{_point_at_witness(session)}"
 
 

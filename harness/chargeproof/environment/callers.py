@@ -34,6 +34,17 @@ class SetupFailed(SetupError):
         self.status = status
 
 
+@dataclass(frozen=True)
+class SetUpCall:
+    """Without its secrets. The reply's body is left out, since it may hold one that is not read."""
+
+    name: str
+    line: str
+    body: str
+    status: int
+    read: dict[str, str]
+
+
 @dataclass
 class Minted:
     values: dict[str, Any] = field(default_factory=dict)
@@ -54,6 +65,7 @@ class Callers:
         self._file, self._folder, self._values = file, folder, values
         self._client, self._secrets, self._base = client, secrets, base
         self.parts = cast(file)
+        self.first_set_ups: dict[str, SetUpCall] = {}
         self._jars: dict[str, Jar] = defaultdict(dict)
         self._minted: dict[tuple[str, str], Minted] = {}
         credentials = [caller.headers | caller.query for caller in file.callers]
@@ -146,12 +158,18 @@ class Callers:
         message = response.message()
         found = {what: expression.first(where, message) for what, where in setup.read.items()}
         self.hide(found, setup.secret, secrets)
-        missing = [what for what, value in found.items() if value is None and what != "expires_in"]
-        if not 200 <= (response.status or 0) < 300 or missing:
+        optional = ("expires_in", *setup.optional)
+        missing = [what for what, value in found.items() if value is None and what not in optional]
+        line = f"{outgoing.method} {outgoing.url.removeprefix(self._base)}"
+        if response.status not in (setup.status or range(200, 300)) or missing:
             raise SetupFailed(
-                secrets.scrub(_explained(name, setup, response, missing))[:600],
+                secrets.scrub(_explained(name, setup, line, response, missing))[:600],
                 response.status or 0,
             )
+        if name not in self.first_set_ups:
+            line, body = secrets.scrub(line), secrets.scrub(outgoing.body.decode())
+            read = {what: secrets.scrub(as_text(value)) for what, value in found.items()}
+            self.first_set_ups[name] = SetUpCall(name, line, body, response.status or 0, read)
         return found
 
     def hide(self, found: Mapping[str, Any], declared: list[str], secrets: Secrets) -> None:
@@ -202,14 +220,16 @@ def _life(setup: Setup, values: Mapping[str, Any]) -> float:
     return float("inf") if seconds is None else seconds * USEFUL_LIFE
 
 
-def _explained(name: str, setup: Setup, response: Response, missing: list[str]) -> str:
+def _explained(name: str, setup: Setup, line: str, response: Response, missing: list[str]) -> str:
     if response.status is None:
-        return f"[setup.{name}] got no reply: {response.error}. Check its `request`."
-    if response.status >= 300:
+        return f"[setup.{name}] got no reply to `{line}`: {response.error}. Check its `request`."
+    if response.status not in (setup.status or range(200, 300)):
         said = response.body.decode(errors="replace")
-        return f"[setup.{name}] got {response.status}. Check its request and credentials. {said}"
+        got = f"[setup.{name}] got {response.status} for `{line}`"
+        return f"{got}. Check its request and credentials. {said}"
     # The body may hold a token under another name, so only its shape is shown.
     body = response.message().body
     fields = ", ".join(body) if isinstance(body, dict) else "no JSON object"
     where = setup.read[missing[0]][0]
-    return f"[setup.{name}] read.{missing[0]} finds nothing at {where}. The reply has: {fields}."
+    got = f"`{line}` got {response.status}, which has: {fields}."
+    return f"[setup.{name}] read.{missing[0]} finds nothing at {where}. {got}"

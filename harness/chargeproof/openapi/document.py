@@ -12,7 +12,7 @@ from ..errors import SetupError
 from ..hosts import Hosts
 from ..targetfile.expression import descend, pointer_tokens
 from .parsing import parse
-from .sources import Sources, is_url, shown
+from .sources import Sources, is_url, local_path, shown
 
 VERSION: Final = re.compile(r"(2\.0|3\.[0-2])(\.\d+.*)?")
 
@@ -122,8 +122,8 @@ class Node:
 def load(source: str, folder: Path, hosts: Hosts, extra_folders: Sequence[Path] = ()) -> Document:
     """Reads a file, relative to the folder, or a URL on an allowed host."""
     source = source.strip()
-    folders = [folder / extra for extra in extra_folders]
+    folders = [local_path(folder, extra) for extra in extra_folders]
     if is_url(source):
         return Document(source.partition("#")[0], Sources(hosts, folders))
-    path = (folder / source).resolve()
+    path = local_path(folder, source)
     return Document(path.as_uri(), Sources(hosts, [path.parent, *folders]))

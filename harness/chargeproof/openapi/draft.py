@@ -129,7 +129,7 @@ def _text(guesses: Guesses, openapi_setting: str) -> str:
         [
             comment("A draft. Read each guess, then run `chargeproof check`."),
             *setting("contract", "idempotent"),
-            *_openapi(operation, openapi_setting),
+            *openapi_lines(operation, openapi_setting),
         ],
         [
             "[target]",
@@ -145,7 +145,7 @@ def _text(guesses: Guesses, openapi_setting: str) -> str:
     return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
 
 
-def _openapi(operation: Operation, source: str) -> list[str]:
+def openapi_lines(operation: Operation, source: str) -> list[str]:
     """Left out if a reply's schema cannot be read, since that would stop every run."""
     [line] = setting("openapi", source)
     try:

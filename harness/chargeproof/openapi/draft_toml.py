@@ -8,6 +8,14 @@ import tomli_w
 WIDTH: Final = 100
 
 
+def whole_text(text: str) -> str:
+    """With no lone surrogates: JSON allows them, and in an ASCII locale UTF-8 arrives as them."""
+    try:
+        return text.encode(errors="surrogateescape").decode()
+    except UnicodeError:
+        return text.encode(errors="replace").decode()
+
+
 def comment(text: str) -> str:
     printable = "".join(letter if letter.isprintable() else " " for letter in text)
     return f"# {' '.join(printable.split())}"[: 2 * WIDTH]
@@ -24,6 +32,8 @@ def settings(table: dict[str, Any]) -> list[str]:
 
 def _lines(key: str, value: Any) -> list[str]:
     line = f"{key} = {_inline(value)}"
+    if len(line) > WIDTH and isinstance(value, list) and value and isinstance(value[0], dict):
+        return [f"{key} = [", *(f"  {_inline(item)}," for item in value), "]"]
     if len(line) <= WIDTH or not (value and isinstance(value, dict)):
         return [line]
     return [line for name, item in value.items() for line in _lines(f"{key}.{_key(name)}", item)]
@@ -40,5 +50,5 @@ def _inline(value: Any) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(_inline, value))}]"
     if isinstance(value, str):
-        value = value.encode(errors="replace").decode()  # JSON allows lone surrogates
+        value = whole_text(value)
     return tomli_w.dumps({"v": value}).removeprefix("v = ").removesuffix("\n")

@@ -1,10 +1,11 @@
 """Reads a document's files and URLs, and only those that the user allows."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from time import monotonic
 from typing import Final
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote_to_bytes, urlsplit
 
 import httpx
 
@@ -24,8 +25,16 @@ def shown(uri: str) -> str:
     """A file's path, or a URL without the parts that may hold credentials."""
     parts = urlsplit(uri)
     if parts.scheme == "file":
-        return unquote(parts.path)
+        return os.fsdecode(unquote_to_bytes(parts.path))
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def local_path(folder: Path, name: str | Path) -> Path:
+    """A name that the locale cannot spell is taken to be UTF-8 on disk."""
+    try:
+        return (folder / name).resolve()
+    except UnicodeEncodeError:
+        return (folder / os.fsdecode(str(name).encode(errors="surrogateescape"))).resolve()
 
 
 class Sources:

@@ -1,12 +1,15 @@
 """What `check` shows: both sides of one call, the values read, and what cannot be tested."""
 
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 
+from ..environment.callers import SetUpCall
 from ..history.events import Answered, Arrived, Event, Reading, Replied, Sent
 from ..history.store import History
-from ..history.story import Story
+from ..history.story import Call, Story
 from ..model import faults
+from ..model.operations import Role
 from ..targetfile.placeholders import MONEY_READS, TEXT_READS
 from .model import Report
 from .text import Line, wrapped
@@ -18,9 +21,17 @@ def check_status(report: Report, history: History) -> int:
     return 1 if report.verdict == "fail" else 3 if history.doubts else 0
 
 
-def check_lines(report: Report, history: History) -> Iterator[Line]:
+def check_lines(
+    report: Report, history: History, set_ups: Iterable[SetUpCall], named: Sequence[str]
+) -> Iterator[Line]:
+    for each in set_ups:
+        yield f"set-up   → {each.line}  {_brief(each.body)}", ""
+        yield f"set-up   ← {each.status}", ""
+        if each.read:
+            read = ", ".join(f"{name} = {_brief(value)}" for name, value in each.read.items())
+            yield f"           read: {read}", "dim"
     for story in history.stories(history.plans[:1]):
-        for event in story.events:
+        for event in story.events if report.findings else _each_operation_once(story):
             yield from _exchange(story, event)
     yield "", ""
     for finding in report.findings:
@@ -28,15 +39,49 @@ def check_lines(report: Report, history: History) -> Iterator[Line]:
         yield f"✗ {finding.rule}   {finding.message}", style
         yield from wrapped(finding.hint, "")
     yield f"Truth: {report.truth}", "bold"
-    for note in (*report.notes, *history.doubts):
+    for note in dict.fromkeys((*report.notes, *history.doubts)):
         yield from wrapped(note, "yellow")
-    if untested := [rule for rule in report.rules if rule.to_test and rule.applies]:
+    untested: dict[str, list[str]] = {}
+    for rule in (each for each in report.rules if each.to_test and each.applies):
+        untested.setdefault(rule.to_test or "", []).append(rule.id)
+    if untested:
         yield "Cannot be tested:", "bold"
-        yield from ((f"  {rule.id:<21} {rule.to_test}", "") for rule in untested)
+    for why, rules in untested.items():
+        yield from wrapped(
+            f"{', '.join(rules):<21} {why}" if len(rules) == 1 else f"{', '.join(rules)}: {why}", ""
+        )
     if unfired := [name for name in faults.ALL if name not in history.terms.faults]:
         yield from wrapped(f"Faults that cannot fire: {', '.join(unfired)}.", "dim")
     if not check_status(report, history):
-        yield "The set-up works. Next: chargeproof run", "bold green"
+        yield f"The set-up works. Next: {shlex.join(['chargeproof', 'run', *named])}", "bold green"
+
+
+def _each_operation_once(story: Story) -> Iterator[Event]:
+    """The audit repeats what has been shown, and polls repeat each other until the last."""
+    shown: dict[tuple[str, str], Call] = {}
+    for call in story.calls:
+        is_repeat = call.sent.audit and any(name == call.sent.operation for name, _ in shown)
+        if not is_repeat or call.kind.role is Role.POLL:
+            shown.setdefault((call.sent.operation, call.outcome), call)
+    kept = {call.sent.call for call in shown.values()}
+    skipped = [call for call in story.calls if call.sent.call not in kept]
+    lines: set[str] = set()
+    visits: set[int] = set()
+    for event in story.events:
+        if isinstance(event, Arrived) and event.request:
+            is_due_to_a_repeat = any(c.is_work and c.start < event.seq < c.end for c in skipped)
+            if not is_due_to_a_repeat and (
+                event.kind != "lookup" or event.request.line not in lines
+            ):
+                visits.add(event.visit)
+            lines.add(event.request.line)
+        is_kept_call = isinstance(event, Sent | Replied) and event.call in kept
+        if is_kept_call or (isinstance(event, Arrived | Answered) and event.visit in visits):
+            yield event
+
+
+def _brief(text: str) -> str:
+    return " ".join(text.split())[:SHOWN_CHARACTERS]
 
 
 def _exchange(story: Story, event: Event) -> Iterator[Line]:
@@ -49,8 +94,7 @@ def _exchange(story: Story, event: Event) -> Iterator[Line]:
     if isinstance(event, Sent | Arrived | Answered | Replied):
         wire = event.request if isinstance(event, Sent | Arrived) else event.response
         if wire:
-            body = " ".join(wire.body.split())[:SHOWN_CHARACTERS]
-            yield f"{sides[type(event)]} {wire.line}  {body}", ""
+            yield f"{sides[type(event)]} {wire.line}  {_brief(wire.body)}", ""
     if isinstance(event, Replied):
         yield f"           read: {_values(story, event.reading)}", "dim"
     elif isinstance(event, Arrived) and event.amount is not None:

@@ -365,9 +365,9 @@ class Bindings:
         await self._run_setups("account", replace(opener, part=tenant), account.values)
         baseline: Reading | None = None
         if books and (pooled or not (fund or self._names_account(books))):
-            baseline = (await self.call(books, thread)).call.reading
+            baseline = (first := (await self.call(books, thread)).call).reading
             if baseline.outcome != "committed":
-                raise SetupFailed("The balance could not be read before a plan began.")
+                raise SetupFailed(f"The balance could not be read. {described(first)}")
         if self.terms.has("ledger") or books:
             doubt = pooled.most - pooled.least if pooled else ZERO
             self.calls.log.record(

@@ -54,7 +54,7 @@ class Found:
                 self.typed[what] = text.lower() if "currency" in what or what == "funding" else text
             elif what in self.amounts:
                 try:
-                    read = (request.money or money).money().read
+                    read = (request.money_of.get(what) or request.money or money).money().read
                     total = sum((read(value, currency) for value in found), Decimal(0))
                     self.typed[what] = self.typed.get(what, 0) + total
                     self.raw.setdefault(what, 0)

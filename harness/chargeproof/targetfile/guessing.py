@@ -35,10 +35,12 @@ MARKERS: Final = (
 STATES: Final = (r"status|state", r"result( code)?|outcome")
 STATE_WORDS: Final[dict[Outcome, str]] = {
     "committed": r"succe(ss|ssful|eded)|completed?|done|ok|paid|captured|settled|sent|posted"
-    r"|approved|authori[sz]ed",
+    r"|approved|authori[sz]ed|charged|confirmed|delivered|processed|fulfilled|finished",
     "accepted": r"pending|queued|processing|running|in progress|accepted|received|submitted"
     r"|scheduled",
     "failed": r"fail(ed|ure)|declined|denied|refused|rejected|cancell?ed",
+    "unknown": r"(.* )?(unknown|uncertain|unconfirmed|indeterminate|ambiguous|doubt|reconcil\w+"
+    r"|review)( .*)?",
 }
 
 MONEY_WORDS: Final = re.compile(
@@ -106,7 +108,7 @@ def is_side_amount(place: Place) -> bool:
 def id_rank(place: Place, path: str) -> Rank:
     """For the id of the effect, in the reply to a request for this path."""
     *parents, name = _names(place) or [""]
-    named = re.fullmatch(r"(?:(.*) )?(id|uuid|sid|reference)", name)
+    named = re.fullmatch(r"(?:(.*) )?(id|uu?id|guid|sid|reference)", name)
     if not named or any(map(str.isdecimal, place)):
         return None
     # What it is the id of: nothing for `data.id`, and "payout" for `payout.id` or `payout_id`.

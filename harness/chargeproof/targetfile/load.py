@@ -1,5 +1,6 @@
 """Loading a target file, with every mistake named at its place."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,8 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from ..errors import SetupError
+from ..history.credentials import SCHEME, SENSITIVE_NAME, URL_PASSWORD, is_opaque
+from ..history.secrets import REMOVED
 from .presets import expand, spelt_alike
 from .schema import TargetFile
 from .source import Source
@@ -48,7 +51,7 @@ def load(path: Path, overrides: Mapping[str, Any] | None = None) -> Loaded:
     """`overrides` replaces settings of [target]; None takes one out."""
     if not path.exists():
         raise SetupError(
-            f"There is no target file {path}. Name one, or draft one with `chargeproof init`."
+            f"There is no target file {path}. Name one, or write one with `chargeproof learn`."
         )
     return parse(Source.read(path, "target file"), overrides)
 
@@ -74,6 +77,8 @@ def _describe(source: Source, detail: ErrorDetails) -> str:
     if detail["type"] == "unknown_key":
         place.append(detail["ctx"]["key"])
     message = PLAIN_WORDS.get(detail["type"], detail["msg"].removeprefix("Value error, "))
+    if place[-1:] == ["request"] and isinstance(typed := detail["input"], str):
+        message = message.replace(repr(typed), repr(_without_secrets(typed)))
     if detail["type"] == "literal_error":
         message = f"`{detail['input']}` is not known. It must be {detail['ctx']['expected']}"
         if place[0] == "witness" and place[-1] == "kind":
@@ -82,3 +87,15 @@ def _describe(source: Source, detail: ErrorDetails) -> str:
                 f" it a `kind`: {detail['ctx']['expected']}"
             )
     return source.describe(place, message if message.endswith((".", "?")) else f"{message}.")
+
+
+def _without_secrets(line: str) -> str:
+    """The file's secrets are not known until it has loaded, so whatever may be one goes."""
+    line = URL_PASSWORD.sub(f"://{REMOVED}@", line)
+    line = SCHEME.sub(rf"\1 {REMOVED}", line)
+    line = re.sub(
+        r"""(?<![\w.-])([\w.-]++)(=|: +)([^&\s"']+)""",
+        lambda pair: pair[1] + pair[2] + REMOVED if SENSITIVE_NAME.search(pair[1]) else pair[0],
+        line,
+    )
+    return re.sub(r"[\w+=-]+", lambda word: REMOVED if is_opaque(word[0]) else word[0], line)

@@ -150,6 +150,12 @@ def _implied(name: str, table: Any, act: Any) -> Any:
         unkeyed = {k: v for k, v in act.get("headers", {}).items() if "key" not in names(v)}
         inherited = {"request": act["request"], "headers": unkeyed}
     if str(table["kind"]) in JOB_VIEWS - {MAIN}:  # these show the same job, and are read alike
-        shared = ("read", "states", "money", *(() if "outcomes" in table else ("outcomes",)))
+        shared = (
+            "read",
+            "states",
+            "money",
+            "money-of",
+            *(() if "outcomes" in table else ("outcomes",)),
+        )
         inherited |= {key: act[key] for key in shared if key in act}
     return _merge(inherited, table)

@@ -107,11 +107,15 @@ class Request(Table):
     """Values to take from the reply. A list of expressions gives the first that finds one."""
     money: MoneyTable | None = None
     """The money format here, if it is not the file's."""
+    money_of: dict[ReadName, MoneyTable] = {}
+    """For a name in `read` whose format is another again."""
 
     @model_validator(mode="after")
     def _one_body(self) -> Self:
         if self.json_ is not None and self.form is not None:
             raise ValueError("it has both `json` and `form`. Keep one")
+        if unread := self.money_of.keys() - self.read.keys():
+            raise ValueError(f"`money-of` names `{min(unread)}`, which is not in its `read`")
         return self
 
     @property
@@ -193,6 +197,10 @@ class Setup(Request):
     per: Annotated[Literal["run", "caller", "account", "intent", "invalid"], Lowered] = "run"
     role: Word | None = None
     secret: Words = []
+    status: Statuses = []
+    """What it must answer, if not 2xx."""
+    optional: Words = []
+    """Names in `read` that a reply may lack."""
     expires: Duration | None = None
     """How long its values last, unless the reply says so in `read.expires_in`."""
 

@@ -35,7 +35,14 @@ StatusName = Annotated[StatusWord, Lowered]
 # Where a route has a word for one of these, `{status}` prefers it to that of the object's state.
 FinerWord = Literal["partly-captured", "partly-voided", "partly-refunded", "refunded"]
 Refusal = Literal[
-    "unknown", "wrong-state", "too-much", "nothing-left", "duplicate", "in-use", "other-content"
+    "unknown",
+    "wrong-state",
+    "too-much",
+    "nothing-left",
+    "duplicate",
+    "in-use",
+    "other-content",
+    "used",
 ]
 # A filter on when an object was made, in seconds since 1970.
 MadeAt = Literal["created>", "created>=", "created<", "created<="]

@@ -109,6 +109,9 @@ class ChangingCall:
         self.armed.finish()
 
     def _replayed(self, earlier: Outcome) -> Outcome:
+        if earlier.entry and "used" in self.route.refusals:
+            answer = self.provider.views.of(earlier.entry).refusal(self.route, "used")
+            return Outcome(answer, "rejected", refusal="used")
         if earlier.entry and not self.route.stores_errors:
             earlier = self.changes.success(earlier.entry, self.route)
         assert earlier.answer

@@ -113,7 +113,7 @@ class Witness:
             self._handlers.discard(handler)
 
     async def _serve(self, connection: web.BaseRequest, raw: bytes) -> web.StreamResponse:
-        provider, request = self.provider, _message(connection, raw)
+        provider, request = self.provider, message_of(connection, raw)
         exchange, record = Exchange(connection, raw), provider.record
         holder = self.holders.of(request)
         if self._is_elsewhere(connection):
@@ -210,7 +210,7 @@ def _either(named: WatchedIntent | None, holder: WatchedIntent | None) -> Watche
     return named if holder is None or (named and named.log is holder.log) else holder
 
 
-def _message(connection: web.BaseRequest, raw: bytes) -> Message:
+def message_of(connection: web.BaseRequest, raw: bytes) -> Message:
     def clean(text: str) -> str:
         return text.encode(errors="replace").decode()
 

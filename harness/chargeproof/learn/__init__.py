@@ -1,0 +1,1 @@
+"""`learn`: from working requests to a target file, by trying them and watching both sides."""

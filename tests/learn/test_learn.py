@@ -1,0 +1,299 @@
+"""From a curl command to a file that passes `check`, on services of several shapes."""
+
+import json
+import tomllib
+import urllib.request
+from decimal import Decimal
+from pathlib import Path
+from urllib.error import HTTPError
+from urllib.parse import parse_qsl, urlencode
+from uuid import uuid4
+
+import pytest
+
+from support.bench import SHOP
+from support.shop import OPENER
+
+CHARGE = """/charges -H 'Authorization: Bearer first-tenant' -H "Idempotency-Key: $(uuidgen)" \
+    --json '{"amount": 500, "reference": "order 1"}'"""
+
+
+def once(shop, line, key_of, work):
+    """A route that runs `work` once for each key."""
+    done = {}
+
+    def route(request):
+        if (key := key_of(request)) not in done:
+            done[key] = 409, {"error": "busy"}
+            try:
+                done[key] = work(request)
+            except Exception:
+                done[key] = 502, {"status": "unknown"}
+        return done[key]
+
+    shop.routes[line] = route
+
+
+def test_a_started_target_is_learnt_with_no_credential_in_the_file(bench, monkeypatch):
+    monkeypatch.setenv("OTHER_TOKEN", "second-tenant")
+    monkeypatch.setenv("PYTHONPATH", str(Path(SHOP).parent))
+    other = 'curl https://api.example.com/charges -d a=1 -H "Authorization: Bearer $OTHER_TOKEN"'
+    env = ["PROVIDER_URL={witness}", "STATE_DIR={scratch}", "PSP_SECRET=hunter22"]
+    ran = bench.command(
+        *("learn", "--curl", f"curl https://api.example.com{CHARGE}", "--curl", other),
+        *(word for each in env for word in ("--env", each)),
+        *("-o", "elsewhere/file.toml", "--", "{python}", "-S", SHOP, "--api-key", "k-12345"),
+    )
+    assert ran.status == 0, ran.output
+    assert "export CALLER_TOKEN=..." in ran.output
+    assert "Next: chargeproof run elsewhere/file.toml" in ran.output
+    text = Path("elsewhere/file.toml").read_text()
+    for secret in ("first-tenant", "second-tenant", "hunter22", "k-12345"):
+        assert secret not in text + ran.output
+    file = tomllib.loads(text)
+    assert (file["target"]["url"], file["target"]["ready"]) == (
+        "http://127.0.0.1:{port}",
+        "/healthz",
+    )
+    assert [each["headers"]["Authorization"] for each in file["callers"]] == [
+        "Bearer ${CALLER_TOKEN}",
+        "Bearer ${OTHER_TOKEN}",
+    ]
+    assert file["operations"]["act"] == {
+        "request": "POST /charges",
+        "headers": {"Idempotency-Key": "{key}"},
+        "json": {"amount": "{amount}", "reference": "{ref}"},
+        "read": {"evidence": "$response.body#/id", "amount": "$response.body#/amount"},
+    }
+    assert file["witness"]["effect"]["read"] == {"amount": "$request.body#/amount"}
+
+
+def test_the_file_that_is_learnt_from_a_broken_target_finds_its_defect(learn, shop):
+    shop.forget_keys()
+    assert "✗ double-effect" in learn(CHARGE, status=1).output
+
+
+def test_a_form_with_an_unnamed_key_and_a_provider_with_words_of_its_own(learn, shop):
+    def form(request):
+        return dict(parse_qsl(request.body.decode()))
+
+    def pay(request):
+        fields = form(request)
+        cents = int(Decimal(fields["total"]) * 100)
+        try:
+            made = shop.ask_provider("/transfers", {"cents": cents, "text": fields["narrative"]})
+        except HTTPError as error:
+            return 200, {"ok": False, "reason": "declined" if error.code == 402 else "unclear"}
+        assert made["state"] == "approved"
+        return 200, {"ok": True, "bank": made["transferId"], "amount_cents": cents}
+
+    once(shop, "POST /payouts", lambda request: form(request)["order_no"], pay)
+    file = learn("/payouts -d total=45.50 -d order_no=A1 -d narrative=rent").file
+    act, effect = file["operations"]["act"], file["witness"]["effect"]
+    assert act["form"] == {"total": "{amount}", "order_no": "{key}", "narrative": "{ref}"}
+    assert (file["money"], effect["money"]) == ({"format": "decimal-string"}, {"format": "minor"})
+    assert act["money-of"] == {"amount": {"format": "minor"}}
+    assert act["read"]["evidence"] == "$response.body#/bank"
+    assert [each["is"] for each in act["outcomes"]] == ["failed", "unknown"]
+    assert effect["reply"].keys() == {"id", "status", "cents", "text", "state", "transferId"}
+    assert effect["reply"]["state"] == "approved"
+
+
+@pytest.fixture
+def jobs(shop):
+    """A 202, and a poll that asks the provider about its job, or searches for one that was lost."""
+
+    def ask(path):
+        with OPENER.open(shop.provider + path, timeout=10) as reply:
+            return json.load(reply)
+
+    def start(request):
+        order = {"uid": (name := uuid4().hex), "state": "OPEN"}
+        shop.routes[f"GET /status/{name}"] = lambda _: show(order)
+        sent = {
+            "amount": request.json["price"]["value"],
+            "memo": request.json["memo"],
+            "order": name,
+        }
+        try:
+            order["job"] = shop.ask_provider("/jobs", sent)["id"]
+        except OSError as error:
+            order["state"] = "DENIED" if getattr(error, "code", 0) == 402 else "OPEN"
+        return 202, {"uid": name, "state": "OPEN"}, {"Location": f"/status/{name}"}
+
+    def show(order):
+        try:
+            if order["state"] == "OPEN":
+                order["job"] = order.get("job") or ask(f"/jobs?order={order['uid']}")[0]["id"]
+                words = {"succeeded": "BOOKED", "failed": "DENIED"}
+                order["state"] = words.get(ask(f"/jobs/{order['job']}")["status"], "OPEN")
+        except (OSError, LookupError):
+            pass
+        return 200, {"status": "ok", "data": order}
+
+    once(shop, "POST /orders", lambda request: request.json["dedupeKey"], start)
+    return """/orders --json '{"dedupeKey": "k", "memo": "m", "price": {"value": "9.99"}}'"""
+
+
+def test_a_202_is_followed_and_the_provider_s_lookups_are_proved(learn, jobs):
+    file = learn(jobs).file
+    act, routes = file["operations"]["act"], file["witness"]
+    assert act["json"] == {"dedupeKey": "{key}", "memo": "{ref}", "price": {"value": "{amount}"}}
+    assert file["operations"]["poll"] == {"request": "GET /status/{id}"}
+    assert act["read"]["evidence"] == "$response.body#/data/job"
+    assert (act["states"]["committed"], act["states"]["failed"]) == ("BOOKED", "DENIED")
+    assert "OPEN" in act["states"]["accepted"]
+    assert routes["effect"]["statuses"].keys() == {"pending", "succeeded", "failed"}
+    search = next(e for e in routes.values() if isinstance(e, dict) and e["request"] == "GET /jobs")
+    assert (search["reply"], search["read"]) == ("{items}", {"key": "$request.query.order"})
+
+
+def test_a_mock_s_reply_is_copied_without_its_secrets(learn, serve):
+    mock = serve()
+    mock.routes["POST /effects"] = lambda request: (
+        201,
+        {"id": f"tr_{uuid4().hex}", "amount": request.json["amount"], "client_secret": "hunter22"},
+    )
+    effect = learn(CHARGE, options=("--provider", mock.url)).file["witness"]["effect"]
+    assert effect["status"] == 201
+    assert effect["reply"] == {
+        "id": "tr_{id}",
+        "amount": "$request.body#/amount",
+        "client_secret": "witness-client-secret",
+    }
+
+
+def test_stripe_is_known_by_its_calls(learn, shop):
+    def ask(_, charge):
+        form = urlencode({"amount": charge["amount"], "description": charge["reference"]})
+        request = urllib.request.Request(f"{shop.provider}/v1/charges", form.encode())
+        with OPENER.open(request, timeout=10) as reply:
+            return json.load(reply)
+
+    shop.ask_provider = ask
+    witness = learn(CHARGE).file["witness"]
+    assert witness == {"listen": shop.provider[7:], "use": "stripe", "intercept": False}
+
+
+def test_a_login_and_an_order_come_first_and_hand_on_their_values(learn, shop):
+    def order(request):
+        name, made = f"ord_{uuid4().hex}", request.json
+        once(
+            shop,
+            f"POST /orders/{name}/pay",
+            lambda _: name,
+            lambda _: (200, {"id": shop.effect(made)}),
+        )
+        return (
+            (201, {"id": name}) if request.headers["authorization"] == "Bearer new" else (401, {})
+        )
+
+    shop.routes |= {"POST /login": lambda _: (200, {"access_token": "new"}), "POST /orders": order}
+    stale = "-H 'Authorization: Bearer stale'"
+    ran = learn(
+        "/login -d password=hunter22",
+        f"""/orders {stale} --json '{{"amount": 5, "note": "n"}}'""",
+        f"/orders/42/pay -X POST {stale}",
+    )
+    assert ran.file["callers"] == [{"headers": {"Authorization": "Bearer {access_token}"}}]
+    assert [each["per"] for each in ran.file["setup"].values()] == ["caller", "intent"]
+    assert ran.file["setup"]["order"]["json"] == {"amount": "{amount}", "note": "{ref}"}
+    assert ran.file["operations"]["act"]["request"] == "POST /orders/{order_id}/pay"
+    assert "hunter22" not in ran.output
+
+
+def test_a_gateway_s_balance_and_its_unit_are_found_by_what_moved(learn, shop):
+    books = {}
+
+    def fund(request):
+        books[key := f"sk-{uuid4().hex}"] = {"limit": request.json["quota"], "used": 0, "calls": 0}
+        return 200, {"key": key}
+
+    def chat(request):
+        own = books[request.headers["authorization"][7:]]
+        if own["used"] + 10 * request.json["max_tokens"] > own["limit"]:
+            return 429, {"error": {"code": "quota_exceeded"}}
+        try:
+            made = shop.ask_provider("/v1/chat/completions", request.json)
+        except (OSError, ValueError):  # it does not stream
+            return 502, {}
+        own["used"] += 10 * made["usage"]["completion_tokens"]
+        own["calls"] += 1
+        return 200, made
+
+    shop.routes |= {"POST /admin/keys": fund, "POST /v1/chat/completions": chat}
+    shop.routes["GET /usage"] = lambda request: (200, books[request.headers["authorization"][7:]])
+    file = learn(
+        """/v1/chat/completions -H 'Authorization: Bearer sk-old' --json \
+            '{"model": "m", "messages": [{"role": "user", "content": "Hi"}]}'""",
+        "/usage -H 'Authorization: Bearer sk-old'",
+        """/admin/keys -H 'Authorization: Bearer admin-key' --json '{"quota": 5000}'""",
+    ).file
+    operations, unit = file["operations"], {"format": "units", "price": "0.0001"}
+    assert (file["contract"], file["preset"]) == ("budget", "openai")
+    assert operations["balance"]["read"] == {
+        "spent": "$response.body#/used",
+        "approved": "$response.body#/limit",
+    }
+    assert operations["balance"]["money"] == operations["fund"]["money"] == unit
+    assert operations["act"]["outcomes"] == [
+        {"is": "refused", "status": 429, "when": {"$response.body#/error/code": "quota_exceeded"}}
+    ]
+
+
+def test_a_request_that_does_not_work_is_named_with_its_status(learn):
+    ran = learn("/charges -H 'Idempotency-Key: 1' -d amount=1", status=2)
+    assert "`POST /charges` got 401" in ran.output
+    assert ran.file is None
+
+
+def test_a_target_with_no_key_gets_a_file_that_says_so(learn, shop):
+    shop.forget_keys()
+    ran = learn(CHARGE.replace("Idempotency-Key", "X-Trace-Id"), status=2)
+    assert "nothing in POST /charges is an idempotency key" in ran.output
+
+
+@pytest.mark.parametrize(
+    ("options", "phrase"),
+    [
+        (["--provider", "https://sandbox.invalid", "--", "true"], "--allow-host sandbox.invalid"),
+        (["--listen", "127.0.0.1:0"], "--allow-host api.invalid"),
+        (["--env", "A={witnes}", "--", "true"], "Did you mean `witness`?"),
+        (["--env", "A", "--", "true"], "NAME=VALUE"),
+        (["--", "false"], "`false` exited with 1"),
+        ([], "Give the command that starts the target"),
+    ],
+)
+def test_it_keeps_to_loopback_and_names_what_is_missing(bench, options, phrase):
+    ran = bench.command("learn", "--curl", "curl https://api.invalid/a -d a=1", *options)
+    assert (ran.status, phrase in ran.output) == (2, True), ran.output
+    assert not Path("chargeproof.toml").exists()
+
+
+def test_an_mcp_call_gets_its_handshake_and_its_request_id_is_no_result(learn, shop):
+    def serve(request):
+        call = request.json
+        if call["method"] != "tools/call":
+            return 200, {"result": {"protocolVersion": "2025-11-25"}}, {"Mcp-Session-Id": "s-4711"}
+        status, result = shop.routes["tool"](request)
+        is_known = request.headers["mcp-session-id"] == "s-4711"
+        return 200 if is_known else 404, {
+            "id": call["id"],
+            "result": result | {"isError": status > 200},
+        }
+
+    def arguments(request):
+        return request.json["params"]["arguments"]
+
+    once(
+        shop,
+        "tool",
+        lambda r: arguments(r)["request_key"],
+        lambda r: (200, {"made": shop.effect(arguments(r))}),
+    )
+    shop.routes["POST /mcp"] = serve
+    tool = {"name": "send", "arguments": {"text": "Hi", "request_key": "k"}}
+    body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": tool})
+    file = learn(f"/mcp -H 'mcp-session-id: old' --json '{body}'").file
+    assert list(file["setup"]) == ["initialize", "initialized"]
+    assert file["operations"]["act"]["read"] == {"evidence": "$response.body#/result/made"}
