@@ -5,6 +5,7 @@ from ..history.story import NEVER, SUCCESS, Call, IntentTrace, Story
 from ..model import faults
 from ..model.operations import Role
 from .matching import key_sharers, proven_effects
+from .objects import lives
 from .rule import KEPT, Breach, Verdicts, after_patience, rule
 
 # Shorter ids may be counters that each tenant has for itself.
@@ -127,9 +128,11 @@ def _got_theirs(story: Story, subject: IntentTrace, other: IntentTrace, call: Ca
     if any(proven_effects(story, subject, call) & proven_effects(story, other, c) for c in earlier):
         return True
     both_done = call.outcome == "committed" and any(c.outcome == "committed" for c in earlier)
-    commits = {*subject.commits, *other.commits}
+    commits, holds = {*subject.commits, *other.commits}, lives(story).authorized
+    held = {v.object for v in (*subject.visits, *other.visits) if v.object in holds}
+    only_one = len(held or commits) == 1
     identical = other in subject.sharers and not story.faults & faults.PROVIDER
-    return both_done and identical and story.terms.truth == "witness" and len(commits) == 1
+    return both_done and identical and story.terms.truth == "witness" and only_one
 
 
 def _name_of_result(call: Call) -> str:

@@ -51,6 +51,7 @@ class BoundIntent:
     done: set[str] = field(default_factory=set)  # prerequisites that have been sent
     cookies: Jar = field(default_factory=dict)  # those that its set-up was given
     was_sent: bool = False
+    is_made: bool = False  # its request has succeeded under a key, so its id is settled
     form: str | None = None  # the variant that makes it other work on the same account
 
 

@@ -186,9 +186,13 @@ class Bindings:
             thread.bound = result.found | thread.bound
         elif kind.about_intent:
             # A refund has an id of its own, and later requests name the payment's.
-            own_id = ("id",) if kind.role is Role.CHANGE or kind.shows_figures else ()
+            # A replay that gives another id is a finding, which must not lose the payment.
+            is_replay = result.call.is_work and thread.is_made
+            own_id = ("id",) if kind.role is Role.CHANGE or kind.shows_figures or is_replay else ()
             kept = ("token", "account", *own_id)
             thread.bound |= {n: v for n, v in result.found.items() if n not in kept}
+            if result.call.is_work and result.call.outcome == "committed" and "id" in result.found:
+                thread.is_made = self.session.terms.has("keyed")
         return result
 
     async def _bare(self, step: Step, thread: BoundIntent) -> Attempt:

@@ -3,6 +3,7 @@
 from decimal import Decimal
 from functools import partial
 
+from rules.histories.access import STRANGER
 from rules.histories.case import broken, cases, kept, suspected, unsure, untried, waiting
 
 from chargeproof.history import events
@@ -102,6 +103,16 @@ CASES = (
             ends(Fail("r")),
             made("refund", 3),
         ),
+    )
+    + payment(
+        "cross-caller",
+        kept(
+            "two tenants each get a hold, and one is captured",
+            HELD,
+            authorize("committed", made("authorize", 12, id="q"), **STRANGER),
+            CAPTURED[1],
+        ),
+        broken("two tenants share one hold", HELD, authorize("committed", **STRANGER)),
     )
     + payment(
         "changed-content",
