@@ -14,6 +14,7 @@ from chargeproof.runner.reading import Found, reading_of
 from chargeproof.targetfile.expression import Message
 from chargeproof.targetfile.load import load
 from support.manual import blocks, page
+from support.stories import terms_of
 
 FILE = 'preset = "siglume"\ndeclared = { manifest = "manifest.json", manual = "manual.json" }'
 MAILER = """
@@ -83,9 +84,10 @@ def read(loaded, name, output, **fields):
     body = json.loads(
         render_json(sdk.ExecutionResult(fields.pop("success", True), output, **fields))
     )
-    operation, message, found = loaded.file.operations[name], Message(body, status=200), Found()
+    operation, message = loaded.file.operations[name], Message(body, status=200)
+    found = Found.of(operation)
     found.take(name, operation, message, loaded.file.money, {}, None)
-    return reading_of(name, operation, message, found)
+    return reading_of(name, operation, message, found, terms_of())
 
 
 @pytest.mark.parametrize(

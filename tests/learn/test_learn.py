@@ -127,7 +127,7 @@ def jobs(shop):
                 order["job"] = order.get("job") or ask(f"/jobs?order={order['uid']}")[0]["id"]
                 words = {"succeeded": "BOOKED", "failed": "DENIED"}
                 order["state"] = words.get(ask(f"/jobs/{order['job']}")["status"], "OPEN")
-        except (OSError, LookupError):
+        except (OSError, LookupError, TypeError):
             pass
         return 200, {"status": "ok", "data": order}
 

@@ -16,7 +16,7 @@ def test_a_lost_confirm_is_also_retried_before_its_webhook_comes(has, lengths):
     terms = replace(terms_of(), capabilities=frozenset(has))
     profile = Profile(terms=terms, routes={"confirm": RouteFacts("confirm")})
     found = Found(
-        Point(route="confirm", meets="new"), "confirm", Sent(call=1, step=0), True, 0, 0, 0
+        Point(route="confirm", meets="new"), "confirm", Sent(call=1, step=0), Step(), True, 0, 0, 0
     )
     plans = plans_at(profile, Plan(steps=(Step(),)), found, 1)
     lost = [plan for plan in plans if "provider-reply-lost" in plan.planned_faults()]

@@ -37,7 +37,7 @@ def opened(browser):
 def test_the_first_screen_has_verdict_build_truth_and_gaps(opened, failing):
     outcome = opened(failing).locator(".outcome")
     assert outcome.locator("h1").inner_text() == "FAIL"
-    for part in (COMMIT, "witness", "This run was partial", "lost-work"):
+    for part in (COMMIT, "witness", "This run was partial", "invalid-accepted"):
         assert part in outcome.inner_text()
     box = outcome.bounding_box()
     assert box["y"] + box["height"] < 720

@@ -114,7 +114,7 @@ def test_a_token_under_another_name_is_not_shown(bench, shop, oauth):
     bench.file["setup"]["oauth"]["read"]["access"] = "$response.body#/token"
     ran = bench.check()
     assert ran.status == 2
-    assert "The reply has: access_token." in ran.output
+    assert "which has: access_token." in ran.output
     assert "minted" not in ran.output
 
 

@@ -35,7 +35,7 @@ STRIPE = {"#witness": 'use = "stripe"'}
     ("place", "mistake", "fix", "others"),
     [
         ("#effect", 'statuses = { suceeded = "ok" }', "'succeeded'", {}),
-        ("#effect", 'completes = "soon"', "'at-once' or 'later'", {}),
+        ("#effect", 'completes = "soon"', "'later' or 'either'", {}),
         ("#effect", 'refusals.too-many.reply = "no"', "'too-much'", {}),
         ("#effect", 'reply.ok = { "$status" = { faild = 1 } }', "Did you mean `failed`?", {}),
         ("#effect", 'reply.note = { "$first" = "{ref}" }', '{ "$first" = [', {}),

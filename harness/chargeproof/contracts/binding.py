@@ -232,8 +232,8 @@ def _check_act(loaded: Loaded, contract: Contract, terms: Terms) -> None:
             ' order or invoice is what is paid once, make one in a [setup] with per = "intent".'
         )
         raise loaded.source.error(place, message)
-    priced = loaded.file.prices or "amount" in loaded.file.operations["act"].placeholders
-    if terms.has("ledger") and not priced:
+    main = next(iter(of_kind(loaded.file, "act").values()))
+    if terms.has("ledger") and not (loaded.file.prices or "amount" in main.placeholders):
         message = (
             "it sends no {amount}. Put {amount} where the API takes the job's ceiling. If it takes"
             " none, give [prices]."

@@ -65,7 +65,8 @@ class Contract:
     names: Mapping[str, str] = field(default_factory=dict)  # its own, for some kinds of operation
     needs_key: bool = True
     lookups_lie: bool = False
-    faults: frozenset[str] = frozenset(fault_names.ALL)  # those that can apply to its targets
+    # The faults that can apply to its targets.
+    faults: frozenset[str] = frozenset(fault_names.ALL) - {"provider-holds", "redirect"}
     explores: int = 60  # how many plans a run draws, unless it is told
     terms: Mapping[str, Any] = field(default_factory=dict)  # defaults of its own
     capabilities: frozenset[Capability] = frozenset()  # what it allows on any target

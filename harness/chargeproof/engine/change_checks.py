@@ -15,6 +15,8 @@ from . import discovery, preflight
 
 async def run(session: Session, checked: Callable[[Plan], Awaitable[Calls]]) -> list[Calls]:
     plans = [p for p in session.contract.checks(session.profile) if not session.profile.lacks(p)]
+    if not plans:
+        return []
     checks = [await checked(plan) for plan in plans]
     calls = [call for each in checks for call in each.story.calls if call.is_change]
     for each in checks:

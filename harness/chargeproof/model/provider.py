@@ -23,6 +23,12 @@ Rejection = Literal["unknown", "wrong-state", "too-much", "nothing-left"]
 
 ROOTS: Final = frozenset({"effect", "authorize"})
 REVERSALS: Final = frozenset({"void", "refund"})
+DONE: Final = {
+    "authorize": "authorized",
+    "capture": "captured",
+    "void": "voided",
+    "refund": "refunded",
+}
 # An object whose amount is not read still has to be told from one that is wholly reversed.
 WHOLE: Final = Decimal(1)
 

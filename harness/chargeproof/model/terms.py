@@ -105,6 +105,16 @@ class Terms(Struct, frozen=True, kw_only=True):
         return next(filter(self.binds, in_role(role)), None)
 
     @property
+    def awaits_buyer(self) -> bool:
+        """Whether a payment is made only once the buyer is back from a redirect."""
+        return self.has("approve")
+
+    @property
+    def shows_figures(self) -> bool:
+        """Whether the target shows each payment's own books."""
+        return self.has("statement")
+
+    @property
     def patience(self) -> float:
         """How long the target waits for its provider, which may be for ever."""
         return self.provider_timeout if self.has("timeout") else float("inf")

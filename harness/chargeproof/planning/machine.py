@@ -27,6 +27,7 @@ from ..gc_tuning import collecting_seldom
 from ..model.choices import StepChoices
 from ..model.operations import KINDS
 from ..model.plan import Intent, Plan, Step
+from . import changes
 from .mixes import Mix, mixes
 from .situation import Situation, Stage
 
@@ -41,6 +42,7 @@ PLANS_A_MIX: Final = 2
 # Plans of a long run come in larger batches, since each batch costs as much as several plans.
 MOST_MIXES: Final = 120
 CENT: Final = Decimal("0.01")
+SHARES: Final = (None, Decimal("0.25"), Decimal("0.4"), Decimal("0.6"))  # of a payment
 # A fault that lasts for a timeout is drawn once in a plan at most.
 SLOW: Final = frozenset({"provider-late", "provider-slow"})
 
@@ -55,6 +57,11 @@ class Explorer(RuleBasedStateMachine):
             step
             for step in choices.follow_ups
             if step == Step(do=step.do) and KINDS[step.do].mutates
+        )
+        self.changes = tuple(
+            kind.name
+            for kind in KINDS.values()
+            if kind.moves and self.profile.terms.binds(kind.name)
         )
         self.steps: list[Step] = []
         self.intents: dict[str, Intent] = {}
@@ -95,11 +102,21 @@ class Explorer(RuleBasedStateMachine):
         """Whatever the mix, work is recovered, resumed or given up where the model allows it."""
         self._add(_one(data, self._moves()))
 
-    @precondition(lambda self: len(self.intents) > 1)
+    @precondition(lambda self: len(self.intents) > 1 and self.changing)
     @rule(data=st.data())
     def come_back(self, data: st.DataObject) -> None:
         """An earlier intent is taken up again, after later ones have had their turn."""
         self._add(replace(_one(data, self.changing), intent=_one(data, tuple(self.intents)[:-1])))
+
+    @precondition(lambda self: self.intents and self.changes)
+    @rule(data=st.data(), request=st.integers(1, 3))
+    def change_a_payment(self, data: st.DataObject, request: int) -> None:
+        """Requests of one number and amount are one request, so some of these are retries."""
+        name, kind = _one(data, tuple(self.intents)), _one(data, self.changes)
+        share = _one(data, SHARES) if self.profile.terms.allows("part", kind) else None
+        amount = share and (self.intents[name].amount * share).quantize(CENT)
+        way = _one(data, changes.UNFINISHED) if data.draw(st.booleans()) else Step()
+        self._add(replace(way, do=kind, intent=name, amount=amount, request=request))
 
     @precondition(lambda self: self.situation.in_stage("running"))
     @rule()

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 
+from ..contracts import CONTRACTS
 from ..environment.callers import SetUpCall
 from ..history.events import Answered, Arrived, Event, Reading, Replied, Sent
 from ..history.store import History
@@ -50,7 +51,8 @@ def check_lines(
         yield from wrapped(
             f"{', '.join(rules):<21} {why}" if len(rules) == 1 else f"{', '.join(rules)}: {why}", ""
         )
-    if unfired := [name for name in faults.ALL if name not in history.terms.faults]:
+    possible = CONTRACTS[history.terms.contract].faults - history.terms.faults
+    if unfired := [name for name in faults.ALL if name in possible]:
         yield from wrapped(f"Faults that cannot fire: {', '.join(unfired)}.", "dim")
     if not check_status(report, history):
         yield f"The set-up works. Next: {shlex.join(['chargeproof', 'run', *named])}", "bold green"
@@ -70,9 +72,9 @@ def _each_operation_once(story: Story) -> Iterator[Event]:
     for event in story.events:
         if isinstance(event, Arrived) and event.request:
             is_due_to_a_repeat = any(c.is_work and c.start < event.seq < c.end for c in skipped)
-            if not is_due_to_a_repeat and (
-                event.kind != "lookup" or event.request.line not in lines
-            ):
+            arrived = event
+            is_new = arrived.kind != "lookup" or event.request.line not in lines
+            if is_new and not is_due_to_a_repeat:
                 visits.add(event.visit)
             lines.add(event.request.line)
         is_kept_call = isinstance(event, Sent | Replied) and event.call in kept

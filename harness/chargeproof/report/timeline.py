@@ -23,7 +23,7 @@ from ..history.story import FORWARD, NEVER, Call, ProviderCall, Story
 from ..model import faults
 from ..model.operations import KINDS, Role
 from ..model.plan import BY_ALIAS
-from ..model.provider import REVERSALS, ROOTS, Create, Fail
+from ..model.provider import DONE, REVERSALS, ROOTS, Create, Fail
 from ..printable import printable
 from .command_rows import CommandRows
 
@@ -116,7 +116,7 @@ class _Timeline:
     def _row(self, event: Event) -> tuple[Lane, str, str, int | None] | None:
         if self.command and (text := self.command.text(event)) is not None:
             number = self.numbers.get(event.call) if isinstance(event, Sent) else None
-            return ("caller", "client", text, number) if text else None
+            return ("caller", "command", text, number) if text else None
         match event:
             case Sent() if event.call in self.calls:
                 self.latest = event.call
@@ -237,9 +237,8 @@ class _Timeline:
             return f"✗ {what} failed"
         if made.kind == "effect" or (made.kind == "capture" and visit.commit):
             return None
-        did = {"authorize": "✓ authorized", "capture": "✓ captured", "void": "↩ voided"}
         amount = f" {self._show(made.amount)} of" if made.amount and made.parent else ""
-        text = f"{did.get(made.kind, '↩ refunded')}{amount} {payment}"
+        text = f"{'↩' if made.kind in REVERSALS else '✓'} {DONE[made.kind]}{amount} {payment}"
         return text + (_then(visit) if at_once else "")
 
     def _committed(self, visit: ProviderCall) -> str:

@@ -132,7 +132,7 @@ class Calls:
             or not (call.ordinary or (call.sent.by == "intruder" and call.kind.issues_token))
             or (response.status >= 300 and reading.outcome != "committed")
         ):
-            keeps_id = unnamed and call.ordinary and not hidden and session.terms.has("statement")
+            keeps_id = unnamed and call.ordinary and not hidden and session.terms.shows_figures
             return Result(call, {"id": found.raw["id"]} if keeps_id else {})
         usable = {n: v for n, v in found.raw.items() if n in BINDS or n not in readings}
         return Result(call, usable)

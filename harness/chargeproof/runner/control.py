@@ -63,7 +63,7 @@ async def _tried(
         return Failure(0, "no request could be made")
     call = next((each for each in made if each.kind.role is Role.WORK), made[-1])
     dispatched = story.effects(thread.ref) if terms.has("witness") else call.outcome in SUCCESS
-    awaits_buyer = terms.has("approve") and call.outcome == "accepted"
+    awaits_buyer = terms.awaits_buyer and call.outcome == "accepted"
     no_room = terms.slots or (may_not_fit and not call.throttled)
     if (
         dispatched

@@ -94,7 +94,7 @@ class Polling:
         is_owed = call.outcome == "accepted" and call.kind.dispatches and self.terms.has("witness")
         if is_owed and call.is_change:
             await self._change_reaches_provider(attempt, call)
-        elif is_owed and not self.terms.has("approve"):
+        elif is_owed and not self.terms.awaits_buyer:
             await watched.until(lambda: watched.calls, self.terms.job_within)
         await watched.until(lambda: not watched.is_calling, self.terms.provider_timeout * 2)
 
