@@ -34,6 +34,8 @@ PROVIDERS_KIND = re.compile(r"\b(route|arrived|made)\.kind$")
 
 
 def spelt(text):
+    if text.endswith(".json"):  # a file's name
+        return set()
     words = re.split(r"[\s,]+", text.strip())
     if len(words) == 1 or NAMES.issuperset(words):
         return NAMES.intersection(re.split(r"[\s,.|:]+", text))
