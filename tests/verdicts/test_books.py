@@ -2,6 +2,7 @@
 
 import threading
 from itertools import count
+from uuid import uuid4
 
 import pytest
 
@@ -93,3 +94,31 @@ def test_an_approval_that_is_refused_with_a_200_is_judged_by_the_books(bench, ga
 
     gateway.routes["POST /approvals"] = lets_anyone_approve
     bench.replay(step).assert_broke("unauthorized")
+
+
+def test_an_account_may_be_made_by_one_request_and_funded_by_another(bench, gateway):
+    made, approve = [], gateway.approve
+
+    def make(_):
+        made.append(name := uuid4().hex)
+        return 201, {"id": name}
+
+    gateway.routes["POST /accounts"] = make
+    gateway.routes["POST /approvals"] = lambda r: (
+        approve(r) if r.json["account"] in made else (404, {})
+    )
+    read = {"account": "$response.body#/id"}
+    bench.file["setup"] = {"open": {"request": "POST /accounts", "per": "account", "read": read}}
+    bench.replay({}, {"do": "fund", "amount": 30}, {"intent": "b"}).assert_passed()
+    bench.file["setup"]["open"]["json"] = {"funds": "{amount}"}
+    ran = bench.check()
+    assert (ran.status, "with [operations.fund]" in ran.output) == (2, True)
+
+
+def test_a_set_up_that_names_what_no_reply_gave_is_a_set_up_error(bench, gateway):
+    gateway.routes["POST /approvals"] = lambda _: (200, {"id": "ledger-1"})
+    read = {name: f"$response.body#/{name}" for name in ("id", "room")}
+    bench.file["operations"]["fund"]["read"] = read
+    bench.file["setup"] = {"join": {"request": "POST /rooms/{room}", "per": "account"}}
+    ran = bench.check()
+    assert (ran.status, "names {room}" in ran.output) == (2, True), ran.output

@@ -225,6 +225,13 @@ def _check_gates(loaded: Loaded, rules: tuple[Rule, ...]) -> None:
 
 
 def _check_act(loaded: Loaded, contract: Contract, terms: Terms) -> None:
+    for name, setup in loaded.file.setup.items():
+        if setup.per == "account" and "amount" in setup.placeholders:
+            message = (
+                "an account has no {amount} here. Put money into it with [operations.fund], which"
+                " may use what this set-up reads."
+            )
+            raise loaded.source.error(["setup", name], message)
     place = ["operations", "act"]
     if contract.needs_key and not terms.has("keyed"):
         message = (

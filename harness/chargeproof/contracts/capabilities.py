@@ -53,6 +53,22 @@ def mints_keys(file: TargetFile) -> bool:
     return not minted.isdisjoint(names([[each.headers, each.query] for each in file.callers]))
 
 
+def before_funding(file: TargetFile) -> list[Setup]:
+    """The set-ups that make an account, where `fund` needs what they read to put money in it."""
+    funds = of_kind(file, "fund").values()
+    setups = [each for each in file.setup.values() if each.per == "account"]
+    own = [[each.headers, each.query] for each in file.callers if not each.role]
+    given = {name for fund in funds for name in fund.read}
+    needed = {n for fund in funds for n in names([fund.templates(), [] if fund.role else own])}
+    first: list[Setup] = []
+    for count, setup in enumerate(setups, 1):
+        if not given.isdisjoint(used := setup.placeholders):
+            break
+        if (needed - given - used) & setup.read.keys():
+            first = setups[:count]
+    return first
+
+
 def capabilities(file: TargetFile, contract: Contract, terms: Terms) -> frozenset[str]:
     act = next(iter(of_kind(file, MAIN).values()))
     sent = set(names(act.templates()))

@@ -60,7 +60,7 @@ def inspect(session: Session, story: Story, thorough: bool) -> None:
         # A rate limit that began just as the money ran out would turn the smaller job away too.
         smaller_got_in = acts[-1].start > call.start and acts[-1].outcome in SUCCESS
         said = _wording(call)
-        if said not in limited | session.over_budget and (smaller_got_in or _is_about_money(call)):
+        if said not in limited | session.over_budget and (smaller_got_in or is_about_money(call)):
             session.over_budget.add(said)
             session.note(
                 f"The target answers 429 when a job does not fit ({said or 'with no text'})."
@@ -100,5 +100,5 @@ def _wording(call: Call) -> str:
     return wording(_body(call))
 
 
-def _is_about_money(call: Call) -> bool:
+def is_about_money(call: Call) -> bool:
     return bool(ABOUT_MONEY.search(_body(call)))

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from ..environment.session import Session
 from ..errors import SetupError
 from ..history.events import Learnt
-from ..history.story import SUCCESS, Call
+from ..history.story import SUCCESS, Story
 from ..judge.story import judge
 from ..model.plan import Plan
 from ..rules.applicability import judgeable
@@ -28,13 +28,15 @@ async def run(session: Session, checked: Callable[[Plan], Awaitable[Calls]]) -> 
         for problem in (*(session.witness.unmatched if session.witness else ()), *session.doubts):
             raise SetupError(session.secrets.scrub_everything(problem))
         for kind in dict.fromkeys(call.sent.kind for call in calls):
-            _require_a_success(session, [call for call in calls if call.sent.kind == kind])
+            _require_a_success(session, [each.story for each in checks], kind)
     if any(call.outcome == "accepted" for call in calls):
         session.learn(Learnt(gained=frozenset({"deferred"})))
     return checks
 
 
-def _require_a_success(session: Session, calls: list[Call]) -> None:
-    if not any(call.outcome in SUCCESS for call in calls):
-        problem = (*calls[0].reading.unreadable, preflight.refusal(session, calls[0]))[0]
+def _require_a_success(session: Session, stories: list[Story], kind: str) -> None:
+    calls = [(story, call) for story in stories for call in story.of_kind(kind)]
+    if not any(call.outcome in SUCCESS for _, call in calls):
+        story, first = calls[0]
+        problem = (*first.reading.unreadable, preflight.refusal(session, story, first))[0]
         raise SetupError(session.secrets.scrub_everything(problem))

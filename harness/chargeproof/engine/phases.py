@@ -13,7 +13,7 @@ from ..errors import RunStopped, UsageError
 from ..history.store import History
 from ..history.story import Story
 from ..judge.findings import Findings
-from ..model.plan import Plan
+from ..model.plan import OPENING_CHECK, Plan
 from ..planning import scenarios
 from ..planning.explore import exploring
 from ..planning.trace import points
@@ -22,7 +22,7 @@ from ..rules.rule import Rule
 from ..runner.calls import Calls
 from ..runner.plan_run import PlanRun, Queue, shared_faults
 from ..runner.scheduler import Scheduler
-from . import budget_checks, change_checks, command_check, discovery, gaps, preflight
+from . import budget_checks, ceiling_check, change_checks, command_check, discovery, gaps, preflight
 from .fuzzing import fuzz_orders
 from .sweep import Sweep
 from .triage import Triage, loses_marker, replays_of
@@ -71,7 +71,8 @@ class Phases:
             await session.prober.baseline()
         if session.profile.stores:
             await session.stores.listen_while_idle(IDLE_SECONDS)
-        opening = replace(session.contract.opening(session.profile), name="the opening check")
+        await ceiling_check.run(session, self._checked)
+        opening = replace(session.contract.opening(session.profile), name=OPENING_CHECK)
         checks = [first := await self._checked(opening)]
         if session.commands:
             command_check.inspect(session, first.story)

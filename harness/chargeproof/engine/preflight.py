@@ -7,7 +7,7 @@ from ..environment.deployment import TRUST_FIX, UNTRUSTED
 from ..environment.session import Session
 from ..errors import SetupError
 from ..history.events import Learnt
-from ..history.story import SUCCESS, Call, Story
+from ..history.story import SUCCESS, Call, ProviderCall, Story
 from ..judge.story import judge
 from ..model.operations import Role
 from ..model.plan import Plan, Step
@@ -24,6 +24,7 @@ SOMETIMES_ABSENT: Final = frozenset(
 )
 # These are proven by a reply alone, so they are findings whatever the witness saw.
 SELF_EVIDENT: Final = frozenset({"draft-as-result", "bad-acceptance", "quote-effect"})
+SHOWN_CALLS: Final = 3
 NO_QUOTE: Final = (
     "If the listing is not prepay, set `quote = false` in [operations], and take {token} out of"
     " the act's `json`."
@@ -49,7 +50,7 @@ def inspect(session: Session, calls: Calls) -> None:
 def inspect_caller(session: Session, calls: Calls) -> None:
     for call in calls.story.of_kind("quote", "pay", "act"):
         if call.reply and call.reply.status in (401, 403) and not call.sent.audit:
-            raise SetupError(refusal(session, call))
+            raise SetupError(refusal(session, calls.story, call))
 
 
 def learn(session: Session, calls: Calls) -> None:
@@ -90,7 +91,7 @@ def _problems(session: Session, calls: Calls) -> Iterator[str]:
         yield from (f"{each}\n{described(call)}" for each in call.reading.unreadable)
     for call in story.of_kind("quote", "pay")[:2]:
         if call.outcome != "committed":
-            yield refusal(session, call)
+            yield refusal(session, story, call)
     acts = story.of_kind("act")
     if not acts:
         yield from _empty_reads(session, calls)
@@ -99,7 +100,7 @@ def _problems(session: Session, calls: Calls) -> Iterator[str]:
     first = acts[0]
     status = (first.reply and first.reply.status) or 0
     if first.outcome not in SUCCESS and (status >= 300 or not status or first.reading.mapped):
-        yield refusal(session, first)
+        yield refusal(session, story, first)
     owed = session.terms.has("truth") and not session.terms.has("optional-effect")
     if owed and not story.effects(first.sent.ref):
         yield _unseen(session, story, first)
@@ -110,11 +111,11 @@ def _problems(session: Session, calls: Calls) -> Iterator[str]:
         yield f"{described(first)}\nThat has no id or evidence. Set `read` in [operations.act]."
     for call in story.in_role(Role.BOOKS, Role.POLL)[-1:]:
         if not call.answered or (call.reply and (call.reply.status or 0) >= 300):
-            yield refusal(session, call)
+            yield refusal(session, story, call)
     yield from empty_witness_reads(session, story)
 
 
-def refusal(session: Session, call: Call) -> str:
+def refusal(session: Session, story: Story, call: Call) -> str:
     name, status = call.sent.operation, call.reply and call.reply.status
     if status in (401, 403):
         which = "first" if call.sent.by == "owner" else call.sent.by
@@ -129,10 +130,20 @@ def refusal(session: Session, call: Call) -> str:
     elif session.witness and not session.witness.requests and status >= 500:
         fix = f"The witness was never called. {_point_at_witness(session)}"
     else:
-        fix = f"Check [operations.{name}]" + (
-            " and the witness's `reply`." if session.witness else "."
-        )
+        seen = [each for each in story.visits if call.start < each.start < call.end]
+        fix = f"Check [operations.{name}]" + (" and the witness's `reply`." if seen else ".")
+        fix = "".join(map(_exchanged, seen[:SHOWN_CALLS])) + fix
     return f"With no fault in play, {described(call)}\n{fix}{session.deployment.log.ending()}"
+
+
+def _exchanged(visit: ProviderCall) -> str:
+    request, reply = visit.arrived.request, visit.answer and visit.answer.response
+    if not (request and reply):
+        return ""
+    return (
+        f"  provider ← {request.line} {request.body[:200]}\n"
+        f"  provider → {reply.line} {reply.body[:200]}\n"
+    )
 
 
 def _unseen(session: Session, story: Story, call: Call) -> str:

@@ -141,6 +141,7 @@ class Learnt(Event, kw_only=True):
     promises: dict[str, tuple[str, ...]] = {}
     provider_timeout: float | None = None  # as measured, where the target file has it wrong
     job_within: float | None = None  # which follows from it, unless the file gives it
+    max_ceiling: Decimal | None = None
 
 
 class Noted(Event, kw_only=True):

@@ -150,6 +150,7 @@ def learn(terms: Terms, event: Learnt) -> Terms:
         promises=terms.promises | event.promises,
         provider_timeout=event.provider_timeout or terms.provider_timeout,
         job_within=event.job_within or terms.job_within,
+        max_ceiling=event.max_ceiling or terms.max_ceiling,
     )
 
 

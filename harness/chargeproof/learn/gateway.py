@@ -5,12 +5,13 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Final
 
+from ..errors import SetupError
 from ..targetfile import guessing
 from ..targetfile.presets import DATA, available
 from ..targetfile.source import Source
 from ..targetfile.template import names
 from . import books as measuring
-from .accounts import Accounts
+from .accounts import Accounts, Fund
 from .amounts import TOKENS
 from .books import ROUNDING, Books, Reader
 from .cast import Cast
@@ -24,6 +25,7 @@ BALANCE: Final = re.compile(
     r"\b(balance|budget|credit|quota|usage|spend|wallet|account|subscription|limit|fund|scope|info"
     r"|me|ledger|billing)s?\b"
 )
+FRACTION: Final = Decimal("0.0431")
 
 
 class Gateway:
@@ -38,7 +40,7 @@ class Gateway:
         self.books: Books | None = None
         self._opening: Decimal | None = None  # what a new account's books show that it has
         self.fund_unit: Decimal | None = None
-        self.is_shared = self.streams = False
+        self.is_shared = self.streams = self.funds_fractions = False
 
     async def measure(self, planting: Planting) -> None:
         lab, accounts = self.lab, self.accounts
@@ -81,11 +83,25 @@ class Gateway:
             )
         if (fund := accounts.fund) and books and self._opening:
             self.fund_unit = self._opening / books.rate * self._per_rate / Decimal(fund.amount.text)
+            self.funds_fractions = not books.is_whole and await self._funds_fractions(fund, books)
         self.limit = await exhaust(lab, act, account, self.is_metered)
         if self.limit and not (await lab.attempt(act, **await accounts.fresh())).writes:
             accounts.are_many, accounts.pool, accounts.fund = False, None, None  # they were one
         elif fund and self.limit and not self.fund_unit:
             self.fund_unit = self.limit.likeliest() / Decimal(fund.amount.text)
+
+    async def _funds_fractions(self, fund: Fund, books: Books) -> bool:
+        """A whole number in the example need not mean that only whole ones are taken."""
+        given, shape = fund.amount, fund.set_up.shape
+        fraction = str(FRACTION) if isinstance(given.value, str) else float(FRACTION)
+        fund.set_up.shape = with_values(shape, {given.pointer: fraction})
+        try:
+            figures = await Reader(self.lab, books.shape, await self.accounts.fresh()).figures()
+        except SetupError:
+            return False
+        finally:
+            fund.set_up.shape = shape
+        return FRACTION in figures.values()
 
     @property
     def _per_rate(self) -> Decimal:

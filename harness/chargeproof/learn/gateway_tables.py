@@ -10,12 +10,13 @@ from .books import ROUNDING
 from .cast import is_credential
 from .draft import Draft
 from .gateway import Gateway
-from .lab import Lab
 from .shapes import Shape, as_table, fields, money_table, with_values
 
 FILE_MONEY: Final = {"format": "float", "places": 9}
 USUAL_TOKENS: Final = 1000
 USUAL_BUDGET: Final = Decimal(20)
+FUND_PLACES: Final = 4
+FUND_STEP: Final = Decimal(10) ** -FUND_PLACES
 
 
 def act_table(gateway: Gateway, shape: Shape) -> dict[str, Any]:
@@ -69,7 +70,8 @@ def _write_terms(draft: Draft, gateway: Gateway) -> None:
     budget, limit, books = gateway.budget(), gateway.limit, gateway.books
     usual = USUAL_TOKENS * TOKENS.price * gateway.scale if gateway.is_metered else USUAL_BUDGET
     if gateway.accounts.fund and gateway.fund_unit:
-        budget = max(usual, 100 * gateway.fund_unit * gateway.scale)
+        step = FUND_STEP if gateway.funds_fractions else gateway.fund_unit * gateway.scale
+        budget = max(usual, 100 * step)
         draft.set("terms", {"budget": _text(budget), "cumulative": False})
     elif budget:
         draft.set("terms", {"budget": _text(budget)}, "what each account starts with")
@@ -110,16 +112,19 @@ def _write_accounts(draft: Draft, gateway: Gateway) -> None:
             "accounts", {"shared-balance": True}, "the balance is one total over all accounts"
         )
     if accounts.fund and gateway.fund_unit:
-        _write_fund(draft, gateway.lab, accounts.fund, gateway.fund_unit * gateway.scale)
+        _write_fund(draft, gateway, accounts.fund, gateway.fund_unit * gateway.scale)
 
 
-def _write_fund(draft: Draft, lab: Lab, fund: Fund, unit: Decimal) -> None:
+def _write_fund(draft: Draft, gateway: Gateway, fund: Fund, unit: Decimal) -> None:
+    lab = gateway.lab
     lab.set_ups.remove(fund.set_up)
     shape, is_text = fund.set_up.shape, isinstance(fund.amount.value, str)
     own = [each for each in fields(shape, "headers") if is_credential(each)]
     shape = with_values(shape, {fund.amount.pointer: "{amount}"} | {e.pointer: None for e in own})
     table = as_table(shape) | {"money": _units(ROUNDING.plus(unit))}
-    if ROUNDING.plus(unit) == 1 and (is_text or "." in fund.amount.text):
+    if gateway.funds_fractions:
+        table["money"] = {"format": "decimal-string" if is_text else "float", "places": FUND_PLACES}
+    elif ROUNDING.plus(unit) == 1 and (is_text or "." in fund.amount.text):
         table["money"] = {"format": "decimal-string" if is_text else "float"}
     if own:
         admin = {"role": "admin", "headers": {each.place[-1]: each.value for each in own}}

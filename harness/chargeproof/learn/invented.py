@@ -92,7 +92,7 @@ def _lookup(
     made = call.parent and call.parent.reply and call.parent.reply.body
     item = made and call.parent and _object(call.parent, word, kept)
     forms = ("table", "one", "list") if call.request.query else ("one", "table", "list")
-    if forms[form] == "one":
+    if forms[form] == "one" or (call.parent and call.parent.id in call.path):
         return (200, item) if item else (404, {"error": {"code": "not_found"}})
     items = [item] if item else []
     names = (

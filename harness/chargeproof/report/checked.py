@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
+from itertools import islice
 
 from ..contracts import CONTRACTS
 from ..environment.callers import SetUpCall
@@ -11,6 +12,7 @@ from ..history.store import History
 from ..history.story import Call, Story
 from ..model import faults
 from ..model.operations import Role
+from ..model.plan import OPENING_CHECK
 from ..targetfile.placeholders import MONEY_READS, TEXT_READS
 from .model import Report
 from .text import Line, wrapped
@@ -31,7 +33,8 @@ def check_lines(
         if each.read:
             read = ", ".join(f"{name} = {_brief(value)}" for name, value in each.read.items())
             yield f"           read: {read}", "dim"
-    for story in history.stories(history.plans[:1]):
+    stories = history.stories(history.plans)
+    for story in islice((each for each in stories if each.began.spec.name == OPENING_CHECK), 1):
         for event in story.events if report.findings else _each_operation_once(story):
             yield from _exchange(story, event)
     yield "", ""

@@ -122,7 +122,9 @@ def _refusals(job: Job) -> list[Call]:
 
 
 def _refusal(story: Story, job: Job, others: list[Job], call: Call) -> list[Decision]:
-    if job.may_be_refused or (call.reply and call.reply.status == TOO_LARGE):
+    most = story.terms.max_ceiling
+    is_too_large = most and (job.subject.acts[0].sent.amount or ZERO) > most
+    if job.may_be_refused or is_too_large or (call.reply and call.reply.status == TOO_LARGE):
         return []
     # A gateway need not fall back from a free route, so after one its refusal may be the route's.
     if job.all_visits or _explained(story, job, call, call.start):

@@ -10,7 +10,7 @@ TO_ADD: Final = {
     "truth": "add a [witness.effect] or a [probe]",
     "witness": "add a [witness.effect]",
     "keyed": "send {key} with the act",
-    "stranger": "add a second [[callers]], of another tenant",
+    "stranger": "add a second [[callers]], of another tenant, and a {key} or an {id} to share",
     "credentials": "give the caller credentials",
     "content": "send {amount} or {ref} with the act",
     "result": "read `id` or `evidence` from the act's reply",

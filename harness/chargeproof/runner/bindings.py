@@ -10,8 +10,9 @@ from typing import Any, Final, TypeVar
 
 import msgspec
 
-from ..contracts.capabilities import mints_keys, of_kind
+from ..contracts.capabilities import before_funding, mints_keys, of_kind
 from ..environment.callers import SetupFailed
+from ..errors import SetupError
 from ..history.events import Funded, Reading
 from ..history.story import SUCCESS, Call
 from ..model import faults
@@ -48,6 +49,8 @@ class Bindings:
         self.is_altered = False  # a set-up has changed what the models know of an account
         self._renewed: dict[BoundIntent, int] = {}  # after how many restarts
         self._copies = count(2)
+        self._before_funding = before_funding(self.file)
+        self._made_first = {name for each in self._before_funding for name in each.read}
 
     def operation(self, kind: str) -> str | None:
         return next(iter(of_kind(self.file, kind)), None)
@@ -56,7 +59,13 @@ class Bindings:
         full = name if tenant == "owner" else f"{name}@{tenant}"
         if full not in self.accounts:
             spec = self.plan.accounts.get(name) or Account()
-            await self._despite_restarts(partial(self._open, full, tenant, spec))
+            try:
+                await self._despite_restarts(partial(self._open, full, tenant, spec))
+            except Unbound as error:
+                raise SetupError(
+                    f"An account could not be opened: a request names {{{error}}}, which no earlier"
+                    " reply gave. Check `read` in [operations.fund] and in each account's [setup]."
+                ) from None
         return self.accounts[full]
 
     def close_accounts(self) -> None:
@@ -204,7 +213,8 @@ class Bindings:
         if KINDS[step.do].role is Role.OPEN:
             total = step.amount or (self.plan.accounts.get(intent.account) or Account()).funds
             amount = self.amounts.money(name).round_down(total * thread.account.scale)
-            values["account"] = thread.account.values["order"]
+            if "account" not in self._made_first:
+                values["account"] = thread.account.values["order"]
         elif step.do in CHANGES or KINDS[step.do].shows_figures:
             amount, currency = self._part(step, thread, name)
         elif not KINDS[step.do].takes_amount:
@@ -265,6 +275,7 @@ class Bindings:
             "other_ref": new_marker(),
             "other_token": None,
             "was_sent": False,
+            "is_made": False,
             "cookies": {},
             "change_keys": {},
         }
@@ -355,23 +366,25 @@ class Bindings:
         account = self.accounts[name] = OpenAccount(name, tenant, scale, values, pooled)
         intent = self._resolved(Intent(account=name.partition("@")[0]))
         thread = BoundIntent(name, intent, account, ZERO, ZERO)
+        opener, first = replace(await self._bare(Step(), thread), part=tenant), self._before_funding
+        await self._run_setups("account", opener, account.values, first.__contains__)
         if opens and not (pooled and terms.has("top-up")):
             result = await self.call(opens, thread)
             if result.call.outcome not in SUCCESS:
                 status = result.call.reply and result.call.reply.status
-                raise SetupFailed(
-                    f"An account could not be funded. {described(result.call)}", status or 0
-                )
+                problem = f"An account could not be funded. {described(result.call)}"
+                if status and status < 300:
+                    problem += f"\nCheck `read` and `outcomes` in [operations.{fund}]."
+                raise SetupFailed(problem, status or 0)
             account.values |= result.found
         else:
             funds = pooled.most if pooled else terms.budget
-        opener = await self._bare(Step(), thread)
-        await self._run_setups("account", replace(opener, part=tenant), account.values)
+        await self._run_setups("account", opener, account.values, lambda each: each not in first)
         baseline: Reading | None = None
         if books and (pooled or not (fund or self._names_account(books))):
-            baseline = (first := (await self.call(books, thread)).call).reading
+            baseline = (read := (await self.call(books, thread)).call).reading
             if baseline.outcome != "committed":
-                raise SetupFailed(f"The balance could not be read. {described(first)}")
+                raise SetupFailed(f"The balance could not be read. {described(read)}")
         if self.terms.has("ledger") or books:
             doubt = pooled.most - pooled.least if pooled else ZERO
             self.calls.log.record(

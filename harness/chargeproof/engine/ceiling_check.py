@@ -1,0 +1,60 @@
+"""Finding the largest ceiling that a gateway takes, as when a model caps its `max_tokens`."""
+
+from collections.abc import Awaitable, Callable
+from decimal import Decimal
+from typing import Final
+
+from ..contracts import meters
+from ..environment.session import Session
+from ..history.events import Learnt
+from ..history.story import SUCCESS, Call
+from ..model.operations import Role
+from ..model.plan import NOMINAL_BUDGET, Account, Intent, Plan, Step
+from ..runner.calls import Calls
+from .budget_checks import is_about_money
+
+INVALID: Final = (400, 413, 422)
+# Some plans fund an account with so many budgets, and may ask for all of them.
+MOST_BUDGETS: Final = 4
+HALVINGS: Final = 12
+
+Check = Callable[[Plan], Awaitable[Calls]]
+
+
+async def run(session: Session, checked: Check) -> None:
+    """Without this, a job that fits the budget and not the model would be a false refusal."""
+    terms = session.terms
+    if terms.max_ceiling or not (terms.tariff and terms.has("ledger", "witness")):
+        return
+    # Where the account can have room to spare, a refusal cannot be for want of money.
+    budgets = MOST_BUDGETS if terms.bound(Role.OPEN) and not session.pool.size else 0
+    amount, refused = NOMINAL_BUDGET * (budgets or Decimal("0.9")), None
+    for _ in range(HALVINGS):
+        call = await _ask(session, checked, amount, budgets * 2)
+        if call is None or not _is_too_large(call):
+            break
+        amount, refused = amount / 2, call
+    if refused and call and call.outcome in SUCCESS and (taken := call.sent.amount):
+        session.learn(Learnt(max_ceiling=taken))
+        if taken < terms.budget:
+            session.note(
+                f"The target takes no ceiling much above {taken.normalize():f}, so no one job could"
+                f" reach the edge of a budget of {terms.budget}. Give the test accounts less."
+            )
+
+
+async def _ask(session: Session, checked: Check, amount: Decimal, budgets: int) -> Call | None:
+    plan = Plan(
+        steps=(Step(),),
+        intents={"a": Intent(amount=amount, cost=Decimal("0.1"))},
+        accounts={"A": Account(funds=NOMINAL_BUDGET * budgets)} if budgets else {},
+        name="a large ceiling",
+    )
+    plan = meters.paid_for(plan) if session.terms.has("free-route") else plan
+    if session.profile.lacks(plan):
+        return None
+    return next(iter((await checked(plan)).story.in_role(Role.WORK)), None)
+
+
+def _is_too_large(call: Call) -> bool:
+    return bool(call.reply and call.reply.status in INVALID) and not is_about_money(call)
