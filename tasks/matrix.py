@@ -69,13 +69,17 @@ class Result:
 
 
 def try_cell(cell: Cell) -> Result:
-    """A defect is run as far as its first error, and in full if that is under another rule."""
+    """A defect is run as far as its first error.
+
+    It may break a second rule, which then can come first. A whole run must report that one too,
+    under the same id, beside the rule that is wanted.
+    """
     breaks = cell.breaks
     folder, began = Path(mkdtemp(prefix="chargeproof-matrix-")), time.monotonic()
     try:
         outcome = _run(cell, folder / "first")
-        found = {finding.rule for finding in outcome.report.findings}
-        if breaks and cell.options.fail_fast and breaks not in found:
+        first = outcome.report.findings
+        if breaks and cell.options.fail_fast and all(each.rule != breaks for each in first):
             outcome = _run(
                 replace(cell, options=replace(cell.options, fail_fast=False)), folder / "full"
             )
@@ -84,6 +88,8 @@ def try_cell(cell: Cell) -> Result:
     except Exception:
         return Result(cell, f"the harness failed: {traceback.format_exc(-2)}", 0)
     seconds, problem = time.monotonic() - began, problem_with(outcome.report, breaks)
+    if renamed := {each.id for each in first} - {each.id for each in outcome.report.findings}:
+        problem = problem or f"only --fail-fast reports {', '.join(sorted(renamed))}"
     if problem:
         return Result(cell, f"{problem} ({folder})", seconds, missed=not outcome.report.findings)
     result = Result(cell, None, seconds)

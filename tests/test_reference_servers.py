@@ -17,8 +17,11 @@ from tasks.matrix import Cell, try_cell
 
 VARIANTS = [(name, each) for name in CONTRACTS for each in catalog.variants(name).values()]
 FIRST_OF_EACH_RULE = {
-    (contract, each.breaks): each.name for contract, each in reversed(VARIANTS) if each.breaks
+    each.breaks: (contract, each.name) for contract, each in reversed(VARIANTS) if each.breaks
 }
+# A whole run of each style would take a quarter of an hour, so most get a share of the workflows.
+WHOLE = {("idempotent", "answers-409"), ("budget", "reserves"), ("prepay", "deferred")}
+SHARES = {"idempotent": 3, "payment": 12}
 NEEDS_A_SHARED_FAULT = [
     ("idempotent", "memory-only-keys"),
     ("idempotent", "frees-key-on-sigterm"),
@@ -26,7 +29,7 @@ NEEDS_A_SHARED_FAULT = [
     ("budget", "per-replica-balance"),
     ("budget", "webhook-charges-again"),
 ]
-DEFECTS = [*((c, name) for (c, _), name in FIRST_OF_EACH_RULE.items()), *NEEDS_A_SHARED_FAULT]
+DEFECTS = [*FIRST_OF_EACH_RULE.values(), *NEEDS_A_SHARED_FAULT]
 
 
 def problem(contract, variant, dialect=False, **options):
@@ -46,7 +49,7 @@ def postgres_server(monkeypatch):
 
 def test_every_rule_has_a_defect_that_breaks_it():
     rules = {rule.id for contract in CONTRACTS.values() for rule in contract.rules}
-    assert {rule for _, rule in FIRST_OF_EACH_RULE} == rules
+    assert FIRST_OF_EACH_RULE.keys() == rules
 
 
 # A whole run of a client costs hundreds of processes, so tests/client replays single plans.
@@ -57,8 +60,9 @@ SERVERS = [(contract, each) for contract, each in VARIANTS if contract != "clien
     ("contract", "style"),
     [(c, v.name) for c, v in SERVERS if not (v.breaks or v.needs or v.presets)],
 )
-def test_a_correct_server_passes_with_every_applicable_rule_exercised(contract, style):
-    assert problem(contract, style) is None
+def test_a_correct_server_passes(contract, style):
+    shard = None if (contract, style) in WHOLE else (1, SHARES.get(contract, 5))
+    assert problem(contract, style, shard=shard) is None
 
 
 @pytest.mark.parametrize(("contract", "defect"), sorted({d for d in DEFECTS if d[0] != "client"}))

@@ -234,4 +234,4 @@ def _left_out(options: Options) -> Iterator[str]:
     if options.faults is not None:
         yield f"only the faults {', '.join(options.faults)}" if options.faults else "no faults"
     if options.shard and options.shard[1] > 1:
-        yield "shard {} of {}".format(*options.shard)
+        yield events.shard_in_words(options.shard)

@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ..errors import SetupError
-from ..history.events import FORMAT, Began, Closed, Doubted, Event, Learnt, Noted
+from ..history.events import FORMAT, Began, Closed, Doubted, Event, Learnt, Noted, shard_in_words
 from ..history.store import FILE as HISTORY
 from ..history.store import History
 from ..report.conclusion import conclude
@@ -92,7 +92,8 @@ def _shared(shard: Verified) -> dict[str, object]:
 
 
 def _left_out(history: History) -> tuple[str, ...]:
-    return tuple(each for each in history.opened.partial if not each.startswith("shard "))
+    own = history.opened.shard and shard_in_words(history.opened.shard)
+    return tuple(each for each in history.opened.partial if each != own)
 
 
 def _events(histories: list[History]) -> Iterator[Event]:

@@ -132,6 +132,11 @@ class Opened(Event, kw_only=True):
     extra_rules: tuple[str, ...] = ()  # the user's own
 
 
+def shard_in_words(shard: tuple[int, int]) -> str:
+    """How `Opened.partial` names it."""
+    return "shard {} of {}".format(*shard)
+
+
 class Learnt(Event, kw_only=True):
     """What the opening check showed of the target."""
 
