@@ -23,7 +23,7 @@ REDIS: Final = Column("redis", ("link-down", "link-reply-lost", "link-slow"))
 LOST: Final = Column("lost-reply", ("provider-reply-lost",), ("provider-error", "provider-late"))
 WEBHOOK: Final = Column("webhook", ("callback",))
 COLUMNS: Final = (NO_FAULT, RACES, PROVIDER, LOST, WEBHOOK, CRASH, REDIS)
-# Only default runs fire these.
+# Most targets meet these only in their default runs.
 PROVIDER_ERROR: Final = Column("provider-error", ("provider-error",))
 HANG_UP: Final = Column("hang-up", ("client-abort",))
 

@@ -16,17 +16,16 @@ import click
 import msgspec
 import psutil
 
-from chargeproof.model import faults
 from chargeproof.report.model import Report
 
 from . import cell, compare
 from .environments import FIELD, ensure
-from .expected import COLUMNS, RARE_RACE, TARGETS, Column
+from .expected import COLUMNS, PROVIDER_ERROR, RARE_RACE, TARGETS, Column
 
 REPORTS: Final = FIELD.parent / "reports" / "field"
 DEFAULT: Final = Column("default", ())
 MEASURED: Final = ("control", DEFAULT)
-EVERY_COLUMN: Final = (*COLUMNS, DEFAULT, RARE_RACE.column)
+EVERY_COLUMN: Final = (*COLUMNS, PROVIDER_ERROR, DEFAULT, RARE_RACE.column)
 IDLE_SAMPLES: Final = 30
 
 
@@ -45,8 +44,7 @@ class Cell:
         if self.column is not DEFAULT:
             fired = ",".join(self.column.faults) or "none"
             return [*seed, "--faults", fired, "--phases", "sweep,explore"]  # fuzzing fires no fault
-        kept = ",".join(fault for fault in faults.ALL if fault not in left_out)
-        return [*seed, "--faults", kept] if left_out else seed
+        return [*seed, "--skip-faults", ",".join(left_out)] if left_out else seed
 
     def problems(self, report: Report) -> Iterator[str]:
         target, is_default = TARGETS[self.name], self.column is DEFAULT

@@ -96,3 +96,10 @@ def test_a_broken_rule_is_not_shown_as_passed_when_another_finding_stands_for_it
             assert not any(rule in line and "✓" in line for line in shown.splitlines())
     assert ran.statuses["invented-success"] == "passed"
     assert cases["invented-success"].find("skipped") is None
+
+
+def test_a_run_that_skips_a_fault_never_fires_it_and_says_so(bench, shop):
+    ran = bench.sweep("--skip-faults", "burst", faults="burst,overlap")
+    ran.assert_passed()
+    assert {event["fault"] for event in ran.events("fired")} == {"overlap"}
+    assert "without the faults burst" in ran.report["partial"]

@@ -57,6 +57,7 @@ class RunOptions(ReplayOptions, total=False):
     phases: Sequence[str]
     """Of "sweep", "explore" and "fuzz"."""
     faults: Sequence[str] | None
+    skip_faults: Sequence[str] | None
     """Fire only these. Empty for none; None for all."""
     fail_fast: bool
     baseline: StrPath | None
@@ -96,7 +97,7 @@ def _as_on_the_command_line(name: str, value: Any) -> Any:
     typed = words if parameter.multiple else ("/" if name == "shard" else ",").join(words)
     try:
         return parameter.process_value(
-            click.Context(running.run), "none" if name == "faults" and not words else typed
+            click.Context(running.run), "none" if name.endswith("faults") and not words else typed
         )
     except click.BadParameter as error:
         raise SetupError(f"{name}: {error.message}") from None

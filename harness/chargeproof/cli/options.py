@@ -129,6 +129,9 @@ run_options: Callable[[Any], Any] = stacked(
     ),
     click.option("--faults", callback=_faults, metavar="A,B|none", help="Fire only these faults."),
     click.option(
+        "--skip-faults", callback=_faults, metavar="A,B", help="Fire all faults but these."
+    ),
+    click.option(
         "--shard", callback=_shard, metavar="I/N", help="Run one share of the plans; needs --seed."
     ),
     target_options,

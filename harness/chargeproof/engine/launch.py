@@ -209,6 +209,7 @@ def _narrowed(binding: Binding, options: Options) -> Binding:
         raise SetupError("Those phases leave nothing to run. Fuzzing needs an `openapi` document.")
     capabilities = (terms.capabilities | gained) - (set() if "sweep" in phases else {"invalid"})
     faults = terms.faults if options.faults is None else frozenset(options.faults)
+    faults -= frozenset(options.skip_faults or ())
     for name in sorted(faults - terms.faults):
         if name not in binding.contract.faults:
             raise SetupError(
@@ -233,5 +234,7 @@ def _left_out(options: Options) -> Iterator[str]:
         yield f"only the phases {', '.join(options.phases)}"
     if options.faults is not None:
         yield f"only the faults {', '.join(options.faults)}" if options.faults else "no faults"
+    if options.skip_faults:
+        yield f"without the faults {', '.join(options.skip_faults)}"
     if options.shard and options.shard[1] > 1:
         yield events.shard_in_words(options.shard)

@@ -177,7 +177,8 @@ class Phases:
         session, sweep = self.session, self.sweep
         written = [session.profile.in_kinds(plan) for plan in written]
         for plan in written:
-            fired = plan.planned_faults() <= session.terms.faults or self.options.faults is None
+            is_narrowed = self.options.faults is not None or self.options.skip_faults
+            fired = plan.planned_faults() <= session.terms.faults or not is_narrowed
             if fired and (lacking := session.profile.lacks(plan)):
                 raise UsageError(f"The scenario `{plan.name}` needs {lacking}, which is not there.")
         given = (*written, *scenarios.shipped(session.contract.name))

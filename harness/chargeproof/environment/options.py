@@ -18,6 +18,7 @@ class Options:
     max_time: float | None = None
     phases: tuple[str, ...] = PHASES
     faults: tuple[str, ...] | None = None  # None for all that can fire
+    skip_faults: tuple[str, ...] | None = None
     fail_fast: bool = False
     baseline: Path | None = None  # earlier evidence, whose findings do not fail this run
     report_dir: Path | None = None

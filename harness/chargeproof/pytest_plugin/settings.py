@@ -10,6 +10,7 @@ OPTIONS: Final[dict[str, dict[str, Any]]] = {
     "max_time": {"metavar": "SECONDS", "help": "Stop each run after this long."},
     "phases": {"metavar": "A,B", "help": "Of sweep, explore and fuzz."},
     "faults": {"metavar": "A,B|none", "help": "Fire only these faults."},
+    "skip_faults": {"metavar": "A,B", "help": "Fire all faults but these."},
     "baseline": {"metavar": "DIR", "help": "Fail only on findings that this evidence lacks."},
     "report_dir": {"metavar": "DIR", "help": "Each run gets a new folder here. Default: reports/."},
     "allow_hosts": {"metavar": "HOST", "action": "append", "help": "Allow a host beyond loopback."},
