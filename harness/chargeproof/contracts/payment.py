@@ -35,7 +35,7 @@ RULES: Final = (
     limits.over_capture,
     limits.over_refund,
     effects.invented_success.also(changes.success_is_real)
-    .echoing("books-mismatch orphaned-hold")
+    .echoing("books-mismatch orphaned-hold false-refusal")
     .hinting(
         "Report a payment, capture, void or refund as done only after the provider has confirmed"
         " it. A 5xx, a refusal or a pending capture is no success."

@@ -16,7 +16,7 @@ from ..model.money import ZERO
 from ..model.operations import MAIN, Role
 from ..model.plan import NOMINAL_BUDGET, Intent, Plan, Step
 from ..model.prices import MOST_OUTPUT, USUAL_INPUT
-from ..runner.bindings import described
+from ..runner.calls import described
 from ..runner.over_budget import wording
 
 STREAM: Final = Plan(steps=(Step(),), intents={"a": Intent(stream=True)}, name="a stream")

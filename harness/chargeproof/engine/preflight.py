@@ -12,8 +12,7 @@ from ..judge.story import judge
 from ..model.operations import Role
 from ..model.plan import Plan, Step
 from ..rules.applicability import judgeable
-from ..runner.bindings import described
-from ..runner.calls import Calls
+from ..runner.calls import Calls, described
 from ..targetfile.template import names
 from ..targetfile.witness import PAYING
 

@@ -6,10 +6,12 @@ from typing import Final
 
 from ..contracts.metering import size_of
 from ..environment.session import Session
+from ..history.story import Story
 from ..model.money import ZERO, Money
 from ..model.operations import MAIN
 from ..model.plan import NOMINAL_BUDGET, USUAL_COST, Intent, Step
 from ..model.prices import LEAST_LIMIT, LONGEST_REQUEST, USUAL_INPUT, WORD_BYTES
+from ..rules.payment.trace import payments
 from .attempt import BoundIntent, OpenAccount
 
 CENT: Final = Decimal("0.01")
@@ -57,35 +59,51 @@ class Amounts:
         in_tokens = self._prices and money.format == "units"
         return money.unit(intent.currency) * (LEAST_LIMIT if in_tokens else 1)
 
-    def padding(self, thread: BoundIntent) -> int:
+    def padding(self, bound: BoundIntent) -> int:
         """How many tokens to add to its prompt."""
         if not self._prices or not self._terms.has("priced-input"):
             return 0
-        price, budget = self._prices.input, thread.account.scale * NOMINAL_BUDGET
-        if thread.intent.input == "too-long":
-            act = self._file.operations[thread.intent.operation]
+        price, budget = self._prices.input, bound.account.scale * NOMINAL_BUDGET
+        if bound.intent.input == "too-long":
+            act = self._file.operations[bound.intent.operation]
             most = (LONGEST_REQUEST - size_of(act)) // WORD_BYTES
             return min(ceil(budget * PAST_THE_BUDGET / price), most)
         if self._terms.has("sized-by-input"):
-            return min(int(thread.cost / price), USUAL_INPUT)
-        is_long = thread.intent.input == "long" or thread.intent.cached
+            return min(int(bound.cost / price), USUAL_INPUT)
+        is_long = bound.intent.input == "long" or bound.intent.cached
         return min(ceil(budget * LONG_SHARE / price), USUAL_INPUT) if is_long else 0
 
-    def of_step(self, step: Step, thread: BoundIntent) -> tuple[Decimal | None, str | None]:
+    def of_step(self, step: Step, bound: BoundIntent) -> tuple[Decimal | None, str | None]:
         """The amount and the currency, where the request has them."""
-        intent, usual = thread.intent, self._file.money.currency
+        intent, usual = bound.intent, self._file.money.currency
         made = (each.placeholders for each in self._file.setup.values() if each.per == "intent")
         sent = self._file.operations[intent.operation].placeholders.union(*made)
         currency = (intent.currency or usual) if "currency" in sent else None
         if step.change == "amount":
-            other = thread.amount * Decimal("0.75" if self._ledger else "1.25")
+            other = bound.amount * Decimal("0.75" if self._ledger else "1.25")
             return self._rounded(intent, other), currency
         if step.change == "currency":  # and the same figure, so that nothing else differs
             money = self.money(intent.operation)
             changed = usual if intent.currency else self._means.currencies[0]
-            return thread.amount / money.unit(currency) * money.unit(changed), changed
+            return bound.amount / money.unit(currency) * money.unit(changed), changed
         priced = "amount" in sent and intent.funding != "default" and intent.ceiling
-        return thread.amount if priced else None, currency
+        return bound.amount if priced else None, currency
+
+    def of_change(
+        self, step: Step, bound: BoundIntent, operation: str, story: Story
+    ) -> tuple[Decimal | None, str | None]:
+        """The same share of the payment that was really made as of the plan's, and its currency."""
+        nominal = bound.intent.amount
+        made = (each for each in payments(story) if each.subject.name == bound.subject)
+        payment = next(made, None)
+        currency = payment.opening.sent.currency if payment else bound.intent.currency
+        if not self._terms.allows("part", step.do):
+            return None, currency
+        money, whole = self.money(operation), (payment and payment.amount) or bound.amount
+        share = whole * (nominal if step.amount is None else step.amount) / nominal
+        amount = money.round_down(share * Decimal("0.75" if step.change else 1), currency)
+        is_just_over = amount <= whole < share and not step.change
+        return amount + money.unit(currency) * is_just_over, currency
 
     def _less_the_rest(self, intent: Intent, scale: Decimal) -> Decimal:
         """A plan's amount is for the whole job, and one that is meant to fit must surely fit."""

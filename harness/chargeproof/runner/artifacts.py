@@ -19,11 +19,11 @@ SECRET_PART: Final = re.compile(r"[\w-]{12,}|(?=[a-z_-]*[A-Z0-9])[\w-]{6,}")
 
 
 async def fetch_every_way(calls: Calls, attempt: Attempt) -> None:
-    thread = attempt.thread
-    if SIGNED_DOWNLOAD not in thread.bound or SIGNED_DOWNLOAD in thread.done:
+    bound = attempt.bound
+    if SIGNED_DOWNLOAD not in bound.values or SIGNED_DOWNLOAD in bound.done:
         return
-    thread.done.add(SIGNED_DOWNLOAD)
-    link = str(thread.bound[SIGNED_DOWNLOAD])
+    bound.done.add(SIGNED_DOWNLOAD)
+    link = str(bound.values[SIGNED_DOWNLOAD])
     with suppress(SetupError):  # not a URL, or on a host that may not be called
         calls.session.client.hosts.require(parse_url(link).host, "An artifact")
         await fetch(calls, attempt, SIGNED_DOWNLOAD, link)
@@ -32,7 +32,7 @@ async def fetch_every_way(calls: Calls, attempt: Attempt) -> None:
             calls.log.secrets.add(forged)
             for unsigned in (link.partition("?")[0], link.replace(signature, forged)):
                 await fetch(calls, attempt, UNSIGNED_DOWNLOAD, unsigned)
-        elif guessed := from_the_job_alone(link, str(thread.bound.get("job", ""))):
+        elif guessed := from_the_job_alone(link, str(bound.values.get("job", ""))):
             posts = (call.reading.evidence for call in calls.story.calls)
             if not any(post and post in link for post in posts):  # which is public by design
                 await fetch(calls, attempt, UNSIGNED_DOWNLOAD, guessed)

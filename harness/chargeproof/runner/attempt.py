@@ -45,7 +45,7 @@ class BoundIntent:
     uuid: str = field(default_factory=new_uuid)
     other_key: str = field(default_factory=new_uuid)
     other_ref: str = field(default_factory=new_marker)
-    bound: dict[str, Any] = field(default_factory=dict)
+    values: dict[str, Any] = field(default_factory=dict)
     other_token: Any = None
     change_keys: dict[object, str] = field(default_factory=dict)
     done: set[str] = field(default_factory=set)  # prerequisites that have been sent
@@ -61,13 +61,13 @@ class Attempt:
 
     step: Step
     operation: str
-    thread: BoundIntent
+    bound: BoundIntent
     part: str  # the caller who sends it
     marker: WatchedIntent
     key: str
     amount: Decimal | None
     currency: str | None
-    values: dict[str, Any]  # placeholders that differ from the thread's
+    values: dict[str, Any]  # placeholders that differ from the bound's
     own_account: OpenAccount  # the sender's, for credentials that an account minted
 
     @property
@@ -80,7 +80,7 @@ class Attempt:
 
     def is_repeatable(self, terms: Terms) -> bool:
         """With no key, the same work or the same amount again would be a new request."""
-        if self.thread.intent.gives_up:
+        if self.bound.intent.gives_up:
             return False
         if self.is_change:
             return bool(self.key) or self.amount is None
@@ -88,14 +88,14 @@ class Attempt:
 
     @property
     def lane(self) -> tuple[str, str]:
-        return self.thread.account.tenant, self.thread.intent.operation
+        return self.bound.account.tenant, self.bound.intent.operation
 
     @property
     def jar(self) -> Jar | None:
         """The cookies of its intent or its account, which only their own tenant sends."""
-        thread = self.thread
-        own = self.part in (thread.account.tenant, "sibling")
-        return (thread.cookies or thread.account.cookies or None) if own else None
+        bound = self.bound
+        own = self.part in (bound.account.tenant, "sibling")
+        return (bound.cookies or bound.account.cookies or None) if own else None
 
     def without_faults(self) -> "Attempt":
         return replace(self, step=self.step.unfaulted)

@@ -57,8 +57,8 @@ class Audit:
                 if not await watched.until(lambda each=watched: each.is_idle, pause):  # type: ignore[misc]
                     pause = min(pause * 2, 0.5)
                     async with self.polling.between_disruptions():
-                        for thread in list(self.bindings.threads.values()):
-                            await self.polling.poll_if_open(thread)
+                        for bound in list(self.bindings.intents.values()):
+                            await self.polling.poll_if_open(bound)
         return waited
 
     async def retry(self) -> None:
@@ -72,7 +72,7 @@ class Audit:
         held, lost = held_content(subject), [call for call in subject.calls if call.is_work]
         calls = [held] if held else latest_of_each_content(subject) or lost[:1]
         attempts = self.polling.calls.attempts
-        wanted = (call for call in calls if not attempts[call].thread.intent.gives_up)
+        wanted = (call for call in calls if not attempts[call].bound.intent.gives_up)
         return [call for call in wanted if call.sent.change != "unpaid"]
 
     async def retry_changes(self) -> None:
@@ -96,7 +96,7 @@ class Audit:
         kind = self.terms.bound(Role.POLL)
         for subject in self.planned() if kind and KINDS[kind].shows_figures else ():
             with self.polling.calls.skipping():
-                await self.polling.send_kind(kind or "", self.bindings.threads[subject.name])
+                await self.polling.send_kind(kind or "", self.bindings.intents[subject.name])
 
     async def deliver(self) -> None:
         for watched in self.bindings.markers.values() if self._witness else ():
@@ -112,7 +112,7 @@ class Audit:
         for subject in self.planned():
             if kind and subject.visits and not any(c.outcome == "committed" for c in subject.views):
                 with self.polling.calls.skipping():
-                    await self.polling.send_kind(kind, self.bindings.threads[subject.name])
+                    await self.polling.send_kind(kind, self.bindings.intents[subject.name])
 
     def planned(self) -> list[IntentTrace]:
         return [subject for subject in self.story.subjects if subject.name in self._subjects]

@@ -1,12 +1,10 @@
 """Turning a plan's symbolic names into accounts, keys, markers and tokens."""
 
-import asyncio
-from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from decimal import Decimal
 from functools import partial
 from itertools import count
-from typing import Any, Final, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -14,25 +12,18 @@ from ..contracts.capabilities import before_funding, mints_keys, of_kind
 from ..environment.callers import SetupFailed
 from ..errors import SetupError
 from ..history.events import Funded, Reading
-from ..history.story import SUCCESS, Call
-from ..model import faults
+from ..history.story import SUCCESS
 from ..model.money import ZERO
 from ..model.operations import CHANGES, KINDS, MAIN, Role
 from ..model.plan import BY_ALIAS, NOMINAL_BUDGET, Account, Intent, Plan, Step
 from ..rules.jobs import room
-from ..rules.payment.trace import payments
-from ..targetfile.requests import Setup
 from ..targetfile.template import Unbound, names
 from ..witness.record import WatchedIntent, new_marker
 from .amounts import Amounts
 from .attempt import Attempt, BoundIntent, OpenAccount, new_uuid
-from .calls import Calls, Result
+from .calls import Calls, Result, described
 from .requests import Unsendable
-
-SET_UP_TRIES: Final = 4
-SET_UP_PAUSE: Final = 0.4
-
-T = TypeVar("T")
+from .set_ups import SetUps
 
 
 class Bindings:
@@ -40,14 +31,13 @@ class Bindings:
         self.calls, self.plan = calls, plan
         self.session = session = calls.session
         self.terms, self.file = session.terms, session.file
-        self.amounts = Amounts(session)
+        self.amounts, self.set_ups = Amounts(session), SetUps(calls)
         self.accounts: dict[str, OpenAccount] = {}
-        self.threads: dict[str, BoundIntent] = {}
+        self.intents: dict[str, BoundIntent] = {}
         self.markers: dict[str, WatchedIntent] = {}
         self._alias = f"alias-{new_uuid()}"
         self.is_alone = False  # so that a call with no marker can only be this plan's
         self.is_altered = False  # a set-up has changed what the models know of an account
-        self._renewed: dict[BoundIntent, int] = {}  # after how many restarts
         self._copies = count(2)
         self._before_funding = before_funding(self.file)
         self._made_first = {name for each in self._before_funding for name in each.read}
@@ -60,7 +50,7 @@ class Bindings:
         if full not in self.accounts:
             spec = self.plan.accounts.get(name) or Account()
             try:
-                await self._despite_restarts(partial(self._open, full, tenant, spec))
+                await self.set_ups.despite_restarts(partial(self._open, full, tenant, spec))
             except Unbound as error:
                 raise SetupError(
                     f"An account could not be opened: a request names {{{error}}}, which no earlier"
@@ -80,14 +70,14 @@ class Bindings:
                 left = (ZERO, left[1]) if self.is_altered else left
                 self.session.pool.give_back(account.pooled, *left)
 
-    async def thread(self, step: Step) -> BoundIntent:
+    async def bound_intent(self, step: Step) -> BoundIntent:
         name, intent = step.intent, self._resolved(self.plan.intent(step.intent))
-        if name not in self.threads:
+        if name not in self.intents:
             account = await self.account(intent.account)
-            self.threads[name] = BoundIntent(
+            self.intents[name] = BoundIntent(
                 name, intent, account, *self.amounts.of_intent(intent, account)
             )
-        own = self.threads[name]
+        own = self.intents[name]
         unkeyed_repeat = not self.terms.has("keyed") and own.was_sent
         variant = self.file.operations[intent.operation].variants.get(step.form or "")
         if variant and variant.is_ == "same-account":
@@ -106,7 +96,7 @@ class Bindings:
             ref = new_marker() if apart else own.ref
             return self._variation(own, "stranger", account=account, ref=ref)
         if step.by == "intruder" and (
-            KINDS[step.do].issues_token or f"{name}@intruder" in self.threads
+            KINDS[step.do].issues_token or f"{name}@intruder" in self.intents
         ):
             return self._variation(own, "intruder", ref=new_marker())  # a purchase of its own
         if step.change == "operation":
@@ -121,145 +111,112 @@ class Bindings:
         operation = self.session.profile.operation_of(intent)
         return msgspec.structs.replace(intent, operation=operation)
 
-    def twin(self, thread: BoundIntent, amount: Decimal | None = None) -> BoundIntent:
+    def twin(self, bound: BoundIntent, amount: Decimal | None = None) -> BoundIntent:
         """A new intent, on the same account."""
-        name = f"{thread.subject}@{next(self._copies)}"
-        twin = BoundIntent(name, thread.intent, thread.account, thread.amount, thread.cost)
+        name = f"{bound.subject}@{next(self._copies)}"
+        twin = BoundIntent(name, bound.intent, bound.account, bound.amount, bound.cost)
         if amount is not None:
-            twin.intent = Intent(account=thread.intent.account, fallback=thread.intent.fallback)
-            twin.amount, twin.cost = self.amounts.of_probe(thread.intent, amount)
-        self.threads[name] = twin
+            twin.intent = Intent(account=bound.intent.account, fallback=bound.intent.fallback)
+            twin.amount, twin.cost = self.amounts.of_probe(bound.intent, amount)
+        self.intents[name] = twin
         return twin
 
-    async def attempt(self, step: Step, thread: BoundIntent | None = None) -> Attempt:
+    async def attempt(self, step: Step, bound: BoundIntent | None = None) -> Attempt:
         """Also sends what must come first: set-up requests, the quote and the payment."""
-        thread = thread or await self.thread(step)
-        attempt = await self._bare(step, thread)
+        bound = bound or await self.bound_intent(step)
+        attempt = await self._bare(step, bound)
         kind = KINDS[step.do]
         if kind.role in (Role.WORK, Role.PREPARE):
-            await self._set_up(thread, attempt)
+            await self._set_up(bound, attempt)
         for earlier in (KINDS[name] for name in kind.after if self.terms.binds(name)):
             if earlier.issues_token:
-                await self._token_first(earlier.name, step, thread)
+                await self._token_first(earlier.name, step, bound)
             elif step.change != "unpaid":
-                await self._once(earlier.name, thread)
+                await self._once(earlier.name, bound)
         if step.change == "token":
-            attempt = replace(attempt, values={"token": thread.other_token})
+            attempt = replace(attempt, values={"token": bound.other_token})
         if step.invalid:
             await self._invalidate(attempt, step.invalid)
-        thread.done.add(step.do)
-        thread.was_sent |= attempt.is_work
+        bound.done.add(step.do)
+        bound.was_sent |= attempt.is_work
         return attempt
 
     def focus_on(self, attempt: Attempt) -> None:
         """From now on, what names only the attempt's key or account is its intent's doing."""
-        record, watched, thread = self.session.record, attempt.marker, attempt.thread
+        record, watched, bound = self.session.record, attempt.marker, attempt.bound
         watched.step = self.calls.step
         if self.is_alone and (KINDS[attempt.step.do].dispatches or record.sole is None):
             record.sole = watched
         if self.session.profile.stores:
             own = (
                 attempt.key,
-                thread.uuid,
-                *thread.bound.values(),
-                thread.account.values["account"],
+                bound.uuid,
+                *bound.values.values(),
+                bound.account.values["account"],
             )
             for name in own:
                 record.know_in_stores(str(name), watched)
 
-    async def renew_credentials(self, attempt: Attempt, call: Call) -> bool:
-        """Whether a session of this plan's own, which a restart may end, was opened again."""
-        restarts = sum(e.fault in faults.PROCESS and e.over for e in self.calls.story.fired)
-        thread, status = attempt.thread, call.reply and call.reply.status
-        if status not in (401, 403) or self._renewed.get(thread, 0) >= restarts:
-            return False
-        self._renewed[thread], renewed = restarts, False
-        for per, into in (("account", thread.account.values), ("intent", thread.bound)):
-            own = replace(attempt, part=thread.account.tenant)
-            renewed |= await self._run_setups(per, own, into, self._only_mints_credentials)
-        return renewed
+    async def call(self, kind: str, bound: BoundIntent) -> Result:
+        attempt = await self._bare(bound.account.plain_step(kind), bound)
+        return self.bind(bound, await self.calls.call(attempt))
 
-    def _only_mints_credentials(self, setup: Setup) -> bool:
-        operations = self.file.operations.values()
-        in_content = names([[each.request, each.json_, each.form] for each in operations])
-        return bool(setup.read) and setup.read.keys().isdisjoint(in_content)
-
-    async def call(self, kind: str, thread: BoundIntent) -> Result:
-        attempt = await self._bare(thread.account.plain_step(kind), thread)
-        return self.bind(thread, await self.calls.call(attempt))
-
-    def bind(self, thread: BoundIntent, result: Result) -> Result:
+    def bind(self, bound: BoundIntent, result: Result) -> Result:
         """Save the reply's values: the first quote wins, and later job replies overwrite."""
         kind = result.call.kind
         if kind.role is Role.PREPARE:
-            thread.bound = result.found | thread.bound
+            bound.values = result.found | bound.values
         elif kind.about_intent:
             # A refund has an id of its own, and later requests name the payment's.
             # A replay that gives another id is a finding, which must not lose the payment.
-            is_replay = result.call.is_work and thread.is_made
+            is_replay = result.call.is_work and bound.is_made
             own_id = ("id",) if kind.role is Role.CHANGE or kind.shows_figures or is_replay else ()
             kept = ("token", "account", *own_id)
-            thread.bound |= {n: v for n, v in result.found.items() if n not in kept}
+            bound.values |= {n: v for n, v in result.found.items() if n not in kept}
             if result.call.is_work and result.call.outcome == "committed" and "id" in result.found:
-                thread.is_made = self.session.terms.has("keyed")
+                bound.is_made = self.session.terms.has("keyed")
         return result
 
-    async def _bare(self, step: Step, thread: BoundIntent) -> Attempt:
-        intent = thread.intent
+    async def _bare(self, step: Step, bound: BoundIntent) -> Attempt:
+        intent = bound.intent
         name = intent.operation if step.do == MAIN else self.operation(step.do) or step.do
         operation = self.file.operations[name]
-        amount, currency = self.amounts.of_step(step, thread)
+        amount, currency = self.amounts.of_step(step, bound)
         values: dict[str, Any] = {"account": self._alias} if step.change == BY_ALIAS else {}
         if KINDS[step.do].role is Role.OPEN:
             total = step.amount or (self.plan.accounts.get(intent.account) or Account()).funds
-            amount = self.amounts.money(name).round_down(total * thread.account.scale)
+            amount = self.amounts.money(name).round_down(total * bound.account.scale)
             if "account" not in self._made_first:
-                values["account"] = thread.account.values["order"]
+                values["account"] = bound.account.values["order"]
         elif step.do in CHANGES or KINDS[step.do].shows_figures:
-            amount, currency = self._part(step, thread, name)
+            amount, currency = self.amounts.of_change(step, bound, name, self.calls.story)
         elif not KINDS[step.do].takes_amount:
             amount = None
         part = {"intruder": "stranger", "unprivileged": "owner"}.get(step.by, step.by)
-        own = thread.account
+        own = bound.account
         if step.by == "intruder" and mints_keys(self.file):
             own = await self.account(intent.account, "stranger")
         if operation.role and step.by in ("owner", "sibling", "stranger"):
             part = f"role.{operation.role}"
-        ref = thread.other_ref if step.change == "ref" else thread.ref
-        key = thread.other_key if step.change == "key" else thread.key
+        ref = bound.other_ref if step.change == "ref" else bound.ref
+        key = bound.other_key if step.change == "key" else bound.key
         if step.do in CHANGES:
-            key = thread.change_keys.setdefault((step.do, step.amount, step.request), new_uuid())
+            key = bound.change_keys.setdefault((step.do, step.amount, step.request), new_uuid())
             key = key if self.terms.allows("keyed", step.do) else ""
-        marker = self._marker(ref, thread, amount if step.do == MAIN else None, currency)
-        return Attempt(step, name, thread, part, marker, key, amount, currency, values, own)
-
-    def _part(
-        self, step: Step, thread: BoundIntent, operation: str
-    ) -> tuple[Decimal | None, str | None]:
-        """The same share of the payment that was really made as of the plan's, and its currency."""
-        story, nominal = self.calls.story, thread.intent.amount
-        made = (each for each in payments(story) if each.subject.name == thread.subject)
-        payment = next(made, None)
-        currency = payment.opening.sent.currency if payment else thread.intent.currency
-        if not self.terms.allows("part", step.do):
-            return None, currency
-        money, whole = self.amounts.money(operation), (payment and payment.amount) or thread.amount
-        share = whole * (nominal if step.amount is None else step.amount) / nominal
-        amount = money.round_down(share * Decimal("0.75" if step.change else 1), currency)
-        is_just_over = amount <= whole < share and not step.change
-        return amount + money.unit(currency) * is_just_over, currency
+        marker = self._marker(ref, bound, amount if step.do == MAIN else None, currency)
+        return Attempt(step, name, bound, part, marker, key, amount, currency, values, own)
 
     def _marker(
-        self, ref: str, thread: BoundIntent, amount: Decimal | None, currency: str | None
+        self, ref: str, bound: BoundIntent, amount: Decimal | None, currency: str | None
     ) -> WatchedIntent:
         if ref not in self.markers:
             marker = WatchedIntent(
-                ref, self.calls.log, thread.intent.billing, thread.intent.completes
+                ref, self.calls.log, bound.intent.billing, bound.intent.completes
             )
             marker.currency, marker.audited = currency, self.calls.auditing
-            marker.spec = thread.intent
+            marker.spec = bound.intent
             if self.terms.has("ledger"):
-                marker.ceiling, marker.cost = thread.amount, thread.cost
+                marker.ceiling, marker.cost = bound.amount, bound.cost
             self.markers[ref] = self.session.record.watch(marker)
         marker = self.markers[ref]
         marker.currency = currency if amount is not None and not marker.entries else marker.currency
@@ -270,7 +227,7 @@ class Bindings:
     def _variation(self, own: BoundIntent, suffix: str, **changes: Any) -> BoundIntent:
         name = f"{own.subject}@{suffix}"
         fresh: dict[str, Any] = {
-            "bound": {},
+            "values": {},
             "done": set(),
             "other_ref": new_marker(),
             "other_token": None,
@@ -279,75 +236,44 @@ class Bindings:
             "cookies": {},
             "change_keys": {},
         }
-        return self.threads.setdefault(name, replace(own, subject=name, **fresh, **changes))
+        return self.intents.setdefault(name, replace(own, subject=name, **fresh, **changes))
 
-    async def _token_first(self, kind: str, step: Step, thread: BoundIntent) -> None:
-        if step.by == "stranger" and step.change == "ref" and kind not in thread.done:
-            thread.ref = thread.other_ref  # a stranger's other content is what the stranger quotes
-        await self._once(kind, thread)
-        if step.change == "token" and thread.other_token is None:
-            thread.other_token = (await self.call(kind, thread)).found.get("token")
-            thread.other_token = thread.other_token or thread.bound.get("token")
+    async def _token_first(self, kind: str, step: Step, bound: BoundIntent) -> None:
+        if step.by == "stranger" and step.change == "ref" and kind not in bound.done:
+            bound.ref = bound.other_ref  # a stranger's other content is what the stranger quotes
+        await self._once(kind, bound)
+        if step.change == "token" and bound.other_token is None:
+            bound.other_token = (await self.call(kind, bound)).found.get("token")
+            bound.other_token = bound.other_token or bound.values.get("token")
 
-    async def _once(self, kind: str, thread: BoundIntent) -> None:
-        if kind not in thread.done and (await self.call(kind, thread)).call.outcome in SUCCESS:
-            thread.done.add(kind)
+    async def _once(self, kind: str, bound: BoundIntent) -> None:
+        if kind not in bound.done and (await self.call(kind, bound)).call.outcome in SUCCESS:
+            bound.done.add(kind)
 
-    async def _set_up(self, thread: BoundIntent, attempt: Attempt) -> None:
-        if "setup" not in thread.done:
-            thread.done.add("setup")
-            own = replace(attempt, marker=self._marker(thread.ref, thread, None, attempt.currency))
-            await self._run_setups("intent", replace(own, part=thread.account.tenant), thread.bound)
-            for value in thread.bound.values() if self.terms.has("order-is-intent") else ():
+    async def _set_up(self, bound: BoundIntent, attempt: Attempt) -> None:
+        if "setup" not in bound.done:
+            bound.done.add("setup")
+            own = replace(attempt, marker=self._marker(bound.ref, bound, None, attempt.currency))
+            await self.set_ups.run("intent", replace(own, part=bound.account.tenant), bound.values)
+            for value in bound.values.values() if self.terms.has("order-is-intent") else ():
                 self.session.record.know_if_unique(str(value), own.marker)
         prober, probe = self.session.prober, self.file.probe
         if prober and probe and probe.counter:
-            own = replace(attempt, marker=self.markers[thread.ref])
+            own = replace(attempt, marker=self.markers[bound.ref])
             counted = attempt if "ref" in probe.placeholders else own
             values = await self.calls.requests.values(counted)
-            await prober.begin(counted.marker, thread.account.tenant, values)
+            await prober.begin(counted.marker, bound.account.tenant, values)
 
     async def _invalidate(self, attempt: Attempt, invalid: str) -> None:
         after = self.file.operations[attempt.operation].invalid[invalid].after
-        wanted, thread = [self.file.setup[name] for name in after], attempt.thread
-        own = replace(attempt, part=thread.account.tenant)
+        wanted, bound = [self.file.setup[name] for name in after], attempt.bound
+        own = replace(attempt, part=bound.account.tenant)
         try:
-            await self._run_setups("invalid", own, thread.bound, wanted.__contains__)
+            await self.set_ups.run("invalid", own, bound.values, wanted.__contains__)
         except Unbound as error:
             raise Unsendable(attempt.operation, *error.args) from None
         finally:
             self.is_altered |= bool(after)
-
-    async def _run_setups(
-        self,
-        per: str,
-        attempt: Attempt,
-        into: dict[str, Any],
-        wanted: Callable[[Setup], bool] = lambda _: True,
-    ) -> bool:
-        chosen = [n for n, setup in self.file.setup.items() if setup.per == per and wanted(setup)]
-        for name in chosen:
-            values, secrets = await self.calls.requests.values(attempt), self.calls.log.secrets
-            thread = attempt.thread
-            thread.cookies = thread.account.cookies | thread.cookies
-            jar = thread.cookies if per == "intent" else thread.account.cookies
-            send = partial(self.session.callers.set_up, name, attempt.part, values, secrets, jar)
-            into |= await self._despite_restarts(send)
-        return bool(chosen)
-
-    async def _despite_restarts(self, set_up: Callable[[], Awaitable[T]]) -> T:
-        """A set-up that another plan's fault, a rate limit or load cut short is made again."""
-        for _ in range(SET_UP_TRIES - 1):
-            fired = len(self.calls.story.fired)
-            await self.session.deployment.is_up.wait()
-            try:
-                return await set_up()
-            except SetupFailed as failure:
-                overloaded = failure.status in (0, 429) or failure.status >= 500
-                if len(self.calls.story.fired) == fired and not overloaded:
-                    raise
-                await asyncio.sleep(SET_UP_PAUSE)
-        return await set_up()
 
     async def _open(self, name: str, tenant: str, spec: Account) -> None:
         terms, books, opens = self.terms, self.terms.bound(Role.BOOKS), self.terms.bound(Role.OPEN)
@@ -365,11 +291,11 @@ class Bindings:
         values |= {"starter": money.write(starter), "owner": money.write(owner)}
         account = self.accounts[name] = OpenAccount(name, tenant, scale, values, pooled)
         intent = self._resolved(Intent(account=name.partition("@")[0]))
-        thread = BoundIntent(name, intent, account, ZERO, ZERO)
-        opener, first = replace(await self._bare(Step(), thread), part=tenant), self._before_funding
-        await self._run_setups("account", opener, account.values, first.__contains__)
+        bound = BoundIntent(name, intent, account, ZERO, ZERO)
+        opener, first = replace(await self._bare(Step(), bound), part=tenant), self._before_funding
+        await self.set_ups.run("account", opener, account.values, first.__contains__)
         if opens and not (pooled and terms.has("top-up")):
-            result = await self.call(opens, thread)
+            result = await self.call(opens, bound)
             if result.call.outcome not in SUCCESS:
                 status = result.call.reply and result.call.reply.status
                 problem = f"An account could not be funded. {described(result.call)}"
@@ -379,10 +305,10 @@ class Bindings:
             account.values |= result.found
         else:
             funds = pooled.most if pooled else terms.budget
-        await self._run_setups("account", opener, account.values, lambda each: each not in first)
+        await self.set_ups.run("account", opener, account.values, lambda each: each not in first)
         baseline: Reading | None = None
         if books and (pooled or not (fund or self._names_account(books))):
-            baseline = (read := (await self.call(books, thread)).call).reading
+            baseline = (read := (await self.call(books, bound)).call).reading
             if baseline.outcome != "committed":
                 raise SetupFailed(f"The balance could not be read. {described(read)}")
         if self.terms.has("ledger") or books:
@@ -403,9 +329,3 @@ class Bindings:
         operation = self.file.operations[self.operation(kind) or kind]
         named = "account" in names([operation.templates(), operation.read])
         return named and not self.file.accounts.shared_balance
-
-
-def described(call: Call) -> str:
-    request, reply = call.sent.request, call.reply
-    got = f"{reply.status} {reply.response.body[:300]}" if reply and reply.response else None
-    return f"`{request and request.line}` got {got or (reply and reply.error)}".strip()

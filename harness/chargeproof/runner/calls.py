@@ -126,7 +126,7 @@ class Calls:
         watched.given_up_on += call.kind.dispatches and reading.outcome != "accepted"
         self.names_read |= {(attempt.operation, name) for name in found.raw}
         # The books of a payment that failed, or may have, are read as well.
-        unnamed = call.is_work and "id" in found.raw and "id" not in attempt.thread.bound
+        unnamed = call.is_work and "id" in found.raw and "id" not in attempt.bound.values
         if (
             hidden
             or not (call.ordinary or (call.sent.by == "intruder" and call.kind.issues_token))
@@ -138,7 +138,7 @@ class Calls:
         return Result(call, usable)
 
     def record_send(self, attempt: Attempt, request: Outgoing, kind: str) -> Call:
-        step, thread, session = attempt.step, attempt.thread, self.session
+        step, bound, session = attempt.step, attempt.bound, self.session
         line = f"{request.method} {request.url.removeprefix(session.deployment.urls[0])}"
         about_an_intent, operation = (
             KINDS[kind].about_intent,
@@ -152,9 +152,9 @@ class Calls:
                 audit=self.auditing,
                 kind=kind,
                 operation=attempt.operation,
-                subject=thread.subject,
+                subject=bound.subject,
                 by=step.by,
-                account=thread.account.name,
+                account=bound.account.name,
                 key=attempt.key if about_an_intent else "",
                 ref=attempt.marker.ref if about_an_intent else "",
                 amount=attempt.amount,
@@ -162,11 +162,11 @@ class Calls:
                 typed_currency=None if attempt.currency else operation.typed_currency,
                 form=step.form,
                 form_is=variant.is_ if variant else None,
-                funding=thread.intent.funding,
+                funding=bound.intent.funding,
                 change=step.change,
                 invalid=step.invalid or (step.patch.invalid if step.patch else None),
                 fuzzed=step.patch is not None,
-                stream=attempt.is_work and thread.intent.stream,
+                stream=attempt.is_work and bound.intent.stream,
                 size=len(request.body) if session.terms.tariff else 0,
                 request=self.log.wire(line, request.headers, request.body.decode()),
             )
@@ -262,3 +262,9 @@ def signature_of(link: str) -> str:
     """The longest value in a link's query."""
     values = (pair.partition("=")[2] for pair in link.partition("?")[2].split("&"))
     return max(values, key=len)
+
+
+def described(call: Call) -> str:
+    request, reply = call.sent.request, call.reply
+    got = f"{reply.status} {reply.response.body[:300]}" if reply and reply.response else None
+    return f"`{request and request.line}` got {got or (reply and reply.error)}".strip()

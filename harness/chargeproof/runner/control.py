@@ -11,8 +11,8 @@ from ..history.story import SUCCESS
 from ..model.operations import Role
 from ..model.plan import Intent, Plan, Step
 from .attempt import BoundIntent
-from .bindings import Bindings, described
-from .calls import Calls
+from .bindings import Bindings
+from .calls import Calls, described
 from .commands import calls_for
 from .health import Failure, Health, Lane
 from .polling import Polling
@@ -29,8 +29,8 @@ async def send_control(
     (tenant, operation), ledger = lane, session.terms.has("ledger")
     step = Step(by="stranger" if tenant == "stranger" else "owner")
     lacks_account = session.pool.size and not session.pool.has_room
-    if asker and asker.threads and (session.file.accounts.shared_balance or lacks_account):
-        own = next(iter(asker.threads.values()))
+    if asker and asker.intents and (session.file.accounts.shared_balance or lacks_account):
+        own = next(iter(asker.intents.values()))
         twin = asker.twin(own, asker.amounts.money(operation).unit())
         return await _tried(Polling(asker, health, None), step, twin, may_not_fit=True)
     if lacks_account:
@@ -43,7 +43,9 @@ async def send_control(
     bindings = Bindings(calls, plan)
     bindings.is_alone = session.record.sole is not None
     try:
-        return await _tried(Polling(bindings, health, None), step, await bindings.thread(step))
+        return await _tried(
+            Polling(bindings, health, None), step, await bindings.bound_intent(step)
+        )
     except SetupFailed as failure:
         return Failure(failure.status, str(failure))
     finally:
@@ -53,16 +55,16 @@ async def send_control(
 
 
 async def _tried(
-    polling: Polling, step: Step, thread: BoundIntent, may_not_fit: bool = False
+    polling: Polling, step: Step, bound: BoundIntent, may_not_fit: bool = False
 ) -> Failure | None:
     story, terms = polling.story, polling.terms
     known = len(story.calls)
     with polling.calls.skipping():
-        await polling.send(await polling.bindings.attempt(step, thread))
+        await polling.send(await polling.bindings.attempt(step, bound))
     if not (made := story.calls[known:]):
         return Failure(0, "no request could be made")
     call = next((each for each in made if each.kind.role is Role.WORK), made[-1])
-    dispatched = story.effects(thread.ref) if terms.has("witness") else call.outcome in SUCCESS
+    dispatched = story.effects(bound.ref) if terms.has("witness") else call.outcome in SUCCESS
     awaits_buyer = terms.awaits_buyer and call.outcome == "accepted"
     no_room = terms.slots or (may_not_fit and not call.throttled)
     if (

@@ -53,7 +53,7 @@ class Pursuit:
         watched = flight.attempt.marker
         await watched.until(lambda: armed.point or flight.sending.done())
         if armed.point is None and (result := flight.result):
-            self._polling.bindings.bind(flight.attempt.thread, result)
+            self._polling.bindings.bind(flight.attempt.bound, result)
             if armed.aim.at:
                 flight.nudging.append(self._group.create_task(self._nudge(flight, armed)))
                 await watched.until(lambda: armed.point or armed.spent, self._seconds)
@@ -72,9 +72,9 @@ class Pursuit:
             idle = 0
             while armed.is_live and idle < 2 and armed.hits < LASTS_FOR_CALLS:
                 hits = armed.hits
-                if attempt.step.do in DISPATCHING and polling.is_open(attempt.thread):
+                if attempt.step.do in DISPATCHING and polling.is_open(attempt.bound):
                     await attempt.marker.until(lambda: not armed.is_live, SLOWEST_NUDGE / 4)
-                    await polling.poll_if_open(attempt.thread)
+                    await polling.poll_if_open(attempt.bound)
                 else:
                     await self._resend(attempt)
                     idle = 0 if armed.hits > hits else idle + 1
@@ -86,8 +86,8 @@ class Pursuit:
         while not await attempt.marker.until(lambda: armed.point or armed.spent, pause):
             pause, rounds = min(pause * 2, SLOWEST_NUDGE), rounds + 1
             if rounds not in RESENDS_AT:
-                await polling.poll_if_open(attempt.thread)
-            elif not polling.is_open(attempt.thread) or not polling.terms.has("witness"):
+                await polling.poll_if_open(attempt.bound)
+            elif not polling.is_open(attempt.bound) or not polling.terms.has("witness"):
                 await self._resend(attempt)
             if rounds == RESENDS_AT[0] and (witness := polling.session.witness):
                 witness.release_webhooks(attempt.marker)
@@ -96,4 +96,4 @@ class Pursuit:
         calls, plain = self._polling.calls, attempt.without_faults()
         if attempt.is_repeatable(self._polling.terms):
             with calls.skipping():
-                self._polling.bindings.bind(attempt.thread, await calls.call(plain))
+                self._polling.bindings.bind(attempt.bound, await calls.call(plain))

@@ -41,9 +41,9 @@ class Polling:
         try:
             return await self.calls.requests.prepare(attempt)
         except Unbound:
-            if not (find := self.terms.bound(Role.FIND)) or not attempt.thread.was_sent:
+            if not (find := self.terms.bound(Role.FIND)) or not attempt.bound.was_sent:
                 raise
-            await self.bindings.call(find, attempt.thread)
+            await self.bindings.call(find, attempt.bound)
             return await self.calls.requests.prepare(attempt)
 
     async def send(self, attempt: Attempt) -> Call:
@@ -51,7 +51,7 @@ class Polling:
         for _ in range(PUT_OFF_AT_MOST):
             self.bindings.focus_on(attempt)
             result = await self.calls.send(attempt, *await self.prepared(attempt))
-            call = self.bindings.bind(attempt.thread, result).call
+            call = self.bindings.bind(attempt.bound, result).call
             if not await self.was_put_off(attempt, call):
                 break
         await self.reaches_provider(attempt, call)
@@ -61,19 +61,19 @@ class Polling:
     async def again(self, call: Call) -> Call:
         attempt = self.calls.attempts[call]
         if call.kind.role is Role.DOWNLOAD:
-            link = attempt.thread.bound[call.sent.kind]
+            link = attempt.bound.values[call.sent.kind]
             return await artifacts.fetch(self.calls, attempt, call.sent.kind, link)
         return await self.send(attempt.without_faults())
 
-    async def send_kind(self, kind: str, thread: BoundIntent) -> Call:
-        return await self.send(await self.bindings.attempt(thread.account.plain_step(kind), thread))
+    async def send_kind(self, kind: str, bound: BoundIntent) -> Call:
+        return await self.send(await self.bindings.attempt(bound.account.plain_step(kind), bound))
 
     async def was_put_off(self, attempt: Attempt, call: Call) -> bool:
         if call.is_work and call.ordinary and call.outcome in ("committed", "accepted"):
             self._health.note_served(attempt.lane, call.sent.ref)
         if not needs_control(self.story, call):
             return False
-        if await self.bindings.renew_credentials(attempt, call):
+        if await self.bindings.set_ups.renew_credentials(attempt, call):
             self.log.record(PutOff(call=call.sent.call))
             return True
         return await self.was_unwell(attempt, call, call.last.at)
@@ -100,7 +100,7 @@ class Polling:
 
     async def _change_reaches_provider(self, attempt: Attempt, call: Call) -> None:
         """The target may yet turn it down by itself, and a repeat may need no call."""
-        alike = (c for c in self._calls_of(attempt.thread) if c.sent.kind == call.sent.kind)
+        alike = (c for c in self._calls_of(attempt.bound) if c.sent.kind == call.sent.kind)
         first = next((c for c in alike if not call.sent.key or c.sent.key == call.sent.key), call)
         await attempt.marker.until(
             lambda: self.story.visits and self.story.visits[-1].start > first.start,
@@ -109,42 +109,42 @@ class Polling:
 
     async def until_ready(self, attempt: Attempt) -> None:
         """A caller lets one change finish before the next, unless a fault drags it out."""
-        thread, watched, now = attempt.thread, attempt.marker, self.session.recorder.now
+        bound, watched, now = attempt.bound, attempt.marker, self.session.recorder.now
         if "provider-slow" in self.story.faults:
             return
         await watched.until(lambda: watched.is_idle, self.terms.job_within)
         deadline = now() + (IMPATIENT_SECONDS if self.story.fired else self.terms.job_within)
         pause = QUICK_POLLS[0]
-        while KINDS[attempt.step.do].after and self.is_open(thread) and now() < deadline:
+        while KINDS[attempt.step.do].after and self.is_open(bound) and now() < deadline:
             await asyncio.sleep(pause := min(pause * 2, SLOWEST_POLL / 4))
-            await self.poll_if_open(thread)
+            await self.poll_if_open(bound)
 
     async def follow(self, attempt: Attempt, call: Call) -> None:
-        thread, poll = attempt.thread, self.terms.bound(Role.POLL)
+        bound, poll = attempt.bound, self.terms.bound(Role.POLL)
         if attempt.step.by in ("intruder", "anonymous") or call.kind.shows_job == "no":
             return
         with self.calls.skipping():
             for pause in QUICK_POLLS if poll and call.kind.role is not Role.POLL else ():
-                if not poll or call.outcome != "accepted" or self.has_ended(thread):
+                if not poll or call.outcome != "accepted" or self.has_ended(bound):
                     break
                 await asyncio.sleep(pause)
-                call = (await self.bindings.call(poll, thread)).call
+                call = (await self.bindings.call(poll, bound)).call
         if call.ordinary:
             await artifacts.fetch_every_way(self.calls, attempt)
 
-    async def poll_if_open(self, thread: BoundIntent) -> None:
+    async def poll_if_open(self, bound: BoundIntent) -> None:
         poll = self.terms.bound(Role.POLL)
-        if poll and self.is_open(thread):
+        if poll and self.is_open(bound):
             with self.calls.skipping():
-                await self.bindings.call(poll, thread)
+                await self.bindings.call(poll, bound)
 
-    def is_open(self, thread: BoundIntent) -> bool:
-        views = [c for c in self._calls_of(thread) if c.kind.shows_job == "yes" or c.is_change]
+    def is_open(self, bound: BoundIntent) -> bool:
+        views = [c for c in self._calls_of(bound) if c.kind.shows_job == "yes" or c.is_change]
         told = [call.outcome for call in views if call.reading.mapped or call.outcome in SUCCESS]
-        return told[-1:] == ["accepted"] and not self.has_ended(thread)
+        return told[-1:] == ["accepted"] and not self.has_ended(bound)
 
-    def has_ended(self, thread: BoundIntent) -> bool:
-        calls = self._calls_of(thread)
+    def has_ended(self, bound: BoundIntent) -> bool:
+        calls = self._calls_of(bound)
         since = max((call.start for call in calls if call.is_change), default=0)
         asked = (call for call in calls if call.kind.role is Role.POLL and call.start > since)
         return any(call.outcome in ("committed", "failed") for call in asked)
@@ -186,7 +186,7 @@ class Polling:
             attempt = self.calls.attempts[call]
             with self.calls.skipping():
                 if ask == "afresh" or (call.is_work and not self.terms.has("keyed")):
-                    twin = self.bindings.twin(attempt.thread)
+                    twin = self.bindings.twin(attempt.bound)
                     await self.send(await self.bindings.attempt(Step(by=attempt.step.by), twin))
                 else:
                     await self.again(call)
@@ -196,5 +196,5 @@ class Polling:
         rules = [rule for rule in self.rules if rule.of_books] if books_only else self.rules
         return judge(self.story, rules).waiting
 
-    def _calls_of(self, thread: BoundIntent) -> list[Call]:
-        return [c for c in self.story.calls if c.sent.subject == thread.subject and c.ordinary]
+    def _calls_of(self, bound: BoundIntent) -> list[Call]:
+        return [c for c in self.story.calls if c.sent.subject == bound.subject and c.ordinary]

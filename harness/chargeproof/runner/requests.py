@@ -42,31 +42,31 @@ class Requests:
 
     async def values(self, attempt: Attempt) -> dict[str, Any]:
         """A caller with a role acts for the tenant, so the tenant's own values fill its request."""
-        session, thread, intent = self.session, attempt.thread, attempt.thread.intent
+        session, bound, intent = self.session, attempt.bound, attempt.bound.intent
         money = self._amounts.money(attempt.operation)
-        account = thread.account
+        account = bound.account
         acting_for = attempt.part if attempt.part in session.callers.parts else account.tenant
         values = await session.callers.values(account.tenant)
         if acting_for != account.tenant:
             values |= await session.callers.values(acting_for)
         amount = attempt.amount
         operation = session.file.operations[intent.operation]
-        form = attempt.step.form if attempt.is_work and attempt.step.form else thread.form
+        form = attempt.step.form if attempt.is_work and attempt.step.form else bound.form
         variant = operation.variants.get(form or "")
-        known = {**values, **account.values, **thread.bound}
+        known = {**values, **account.values, **bound.values}
         overrides = fill(variant.values, known) if variant else {}
         return values | {
             **account.values,
             "key": attempt.key,
             "ref": attempt.marker.ref,
-            "intent": thread.uuid,
+            "intent": bound.uuid,
             "amount": None if amount is None else money.write(amount, attempt.currency),
             "currency": attempt.currency or money.currency,
             "stream": intent.stream or None,
             "funding": None if intent.funding == "default" else intent.funding,
             "nonce": new_uuid(),
             "now": int(time.time()),
-            **thread.bound,
+            **bound.values,
             **overrides,
             **attempt.values,
         }
@@ -86,7 +86,7 @@ class Requests:
             form = Patch(set=fill(variant.set, values), remove=(*variant.remove,))
             request = patching.apply(form, request)
             request = patching.apply(patching.in_capitals(variant.upper, request), request)
-        if attempt.is_work and (padding := self._amounts.padding(attempt.thread)):
+        if attempt.is_work and (padding := self._amounts.padding(attempt.bound)):
             request = _padded(request, attempt.marker.ref, padding)
         patches = (
             [Patch(set=fill(invalid.set, values), remove=(*invalid.remove,))] if invalid else []
@@ -145,7 +145,7 @@ def relay_watcher(attempt: Attempt, terms: Terms) -> Heard | None:
                 watched.relayed.add(word)
                 watched.changed()
 
-    return heard if attempt.is_work and attempt.thread.intent.stream else None
+    return heard if attempt.is_work and attempt.bound.intent.stream else None
 
 
 def _padded(request: Filled, ref: str, tokens: int) -> Filled:

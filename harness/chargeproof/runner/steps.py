@@ -156,7 +156,7 @@ class Steps:
         elif aim.fault == "overlap" and aim.variant == "late":
             await asyncio.sleep(self.terms.provider_timeout * LATE_IN_THE_PARK)
         elif result := flight.result:
-            self.bindings.bind(flight.attempt.thread, result)
+            self.bindings.bind(flight.attempt.bound, result)
         if aim.is_shared:
             async with self._disruption(flight.attempt.step, aim, armed.point):
                 armed.release.set()
@@ -179,8 +179,8 @@ class Steps:
             if attempt.is_change and variant == "rivals":
                 other = replace(other, request=step.request + index)
             rival = attempt.is_work and (variant == "rivals" or not self.terms.has("keyed"))
-            thread = self.bindings.twin(attempt.thread) if rival else attempt.thread
-            copy = await self.bindings.attempt(other, thread)
+            bound = self.bindings.twin(attempt.bound) if rival else attempt.bound
+            copy = await self.bindings.attempt(other, bound)
             ready.append((copy, await self.calls.requests.prepare(copy)))
         self.log.fired("burst", variant)
         flights = [first := self._launch(attempt, prepared, park)]
@@ -192,9 +192,7 @@ class Steps:
             await asyncio.sleep(0.002)
         else:
             for copy, own in ready[1:]:
-                flights.append(
-                    self._launch(copy, own, () if copy.thread is attempt.thread else park)
-                )
+                flights.append(self._launch(copy, own, () if copy.bound is attempt.bound else park))
             await self._all_parked(flights)
         await self._let_go(flights)
 
@@ -218,7 +216,7 @@ class Steps:
         await asyncio.wait([flight.sending, *flight.nudging])
         attempt, watched = flight.attempt, flight.attempt.marker
         if result := flight.result:
-            self.bindings.bind(attempt.thread, result)
+            self.bindings.bind(attempt.bound, result)
             await self.polling.reaches_provider(attempt, result.call)
             if not any(other.parked for other in self._open):
                 await self.polling.follow(attempt, result.call)
