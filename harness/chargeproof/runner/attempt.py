@@ -67,7 +67,7 @@ class Attempt:
     key: str
     amount: Decimal | None
     currency: str | None
-    values: dict[str, Any]  # placeholders that differ from the bound's
+    values: dict[str, Any]  # placeholders that differ from its intent's
     own_account: OpenAccount  # the sender's, for credentials that an account minted
 
     @property

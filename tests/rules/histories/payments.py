@@ -195,6 +195,20 @@ CASES = (
     )
     + payment(
         "invented-failure",
+        broken(
+            "it is accepted, made, and then said to have failed",
+            PAID,
+            refund(3, "accepted", PENDING, key="k"),
+            ends(Finish("r")),
+            refund(3, "failed", key="k"),
+        ),
+        kept(
+            "it is accepted, and does fail",
+            PAID,
+            refund(3, "accepted", PENDING, key="k"),
+            ends(Fail("r")),
+            refund(3, "failed", key="k"),
+        ),
         broken("a lost reply is a failure", PAID, refund(3, "failed", LOST)),
         broken("it is a refusal", PAID, refund(3, "refused", LOST)),
         broken(

@@ -156,8 +156,10 @@ def _missing(payment: Payment, request: Request, call: Call) -> str | None:
 def failure_is_real(story: Story) -> Verdicts:
     for payment in _witnessed(story):
         yield from _opening_refused(payment)
-        for request in (each for each in payment.requests if each.moves and not each.granted):
+        for request in (each for each in payment.requests if each.moves and not each.done):
             for call in filter(is_no, request.calls):
+                if request.granted and call.outcome != "failed":
+                    continue  # a repeat of what is under way may be refused
                 if moved := _moved_by(payment, request, call):
                     message = f"{call.outcome}, and the provider made the {moved.kind}"
                     yield Breach(message, call.last, "", call)
