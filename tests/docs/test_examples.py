@@ -127,8 +127,8 @@ def test_the_publishers_guide_checks_and_fails_as_printed(tmp_path):
     fails_as_printed(guide, f"{check}{run_broken.strip()} --phases sweep --fail-fast", tmp_path)
 
 
-def fails_as_printed(guide, script, tmp_path):
-    (tmp_path / "chargeproof.toml").write_text(blocks(guide, "toml")[0])
+def fails_as_printed(guide, script, tmp_path, file="chargeproof.toml", language="toml"):
+    (tmp_path / file).write_text(blocks(guide, language)[0])
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     done = subprocess.run(
         ["bash", "-ec", script], cwd=tmp_path, env=env, capture_output=True, text=True
@@ -143,3 +143,8 @@ def test_the_shops_guide_checks_and_fails_as_printed(tmp_path):
     guide = page("guides/test-a-shop.md")
     check, run_broken = blocks(guide, "sh")
     fails_as_printed(guide, f"{check}{run_broken.strip()} --faults none", tmp_path)
+
+
+def test_the_client_guide_checks_and_fails_as_printed(tmp_path):
+    guide = page("guides/test-a-client.md")
+    fails_as_printed(guide, "".join(blocks(guide, "sh")), tmp_path, "buy.py", "python")

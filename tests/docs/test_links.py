@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from support.manual import PAGES, label, prose, sections
+from support.manual import PAGES, ROOT, label, prose, sections
 
 
 def anchors(path):
@@ -11,7 +11,9 @@ def anchors(path):
     return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
 
 
-@pytest.mark.parametrize("path", PAGES, ids=label)
+@pytest.mark.parametrize(
+    "path", [*PAGES, ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md"], ids=label
+)
 def test_every_relative_link_leads_to_a_file_and_its_heading(path):
     broken = []
     for link in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", prose(path.read_text(encoding="utf-8"))):
