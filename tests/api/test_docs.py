@@ -53,10 +53,10 @@ def test_mypy_sees_the_types_behind_the_lazy_imports():
 
 
 def test_the_guide_works_as_printed():
-    (file, *_, waiver), [signer] = blocks(GUIDE, "toml"), blocks(GUIDE, "python")
+    (file, waiver), [signer] = blocks(GUIDE, "toml"), blocks(GUIDE, "python")
     Path("chargeproof.toml").write_text(file)
     Path("sign.py").write_text(signer)
-    check, run, run_broken, replay, as_tests, *_ = blocks(GUIDE, "sh")
+    check, run, run_broken, replay, as_tests = blocks(GUIDE, "sh")
     export = check.splitlines(keepends=True)[0]
     assert "The set-up works" in shell(check)
     assert "PASS" in shell(export + run)

@@ -42,7 +42,7 @@ def run(file: StrPath = DEFAULT_FILE, **options: Unpack[RunOptions]) -> Result:
 
 
 def check(file: StrPath = DEFAULT_FILE, **options: Unpack[CheckOptions]) -> Result:
-    """Make one fault-free call. A pass says that the set-up works, and no more."""
+    """Make a few fault-free calls. A pass says that the set-up works, and no more."""
     loaded, chosen = read_options(file, options, CheckOptions)
     with TemporaryDirectory(prefix="chargeproof-") as scratch:
         chosen = replace(chosen, report_dir=Path(scratch))

@@ -57,8 +57,8 @@ class RunOptions(ReplayOptions, total=False):
     phases: Sequence[str]
     """Of "sweep", "explore" and "fuzz"."""
     faults: Sequence[str] | None
-    skip_faults: Sequence[str] | None
     """Fire only these. Empty for none; None for all."""
+    skip_faults: Sequence[str] | None
     fail_fast: bool
     baseline: StrPath | None
     """Earlier evidence. Only findings that it lacks fail the run."""

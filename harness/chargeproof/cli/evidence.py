@@ -19,7 +19,7 @@ key = click.option(
 def verify(folder: Path, key: Path | None, subjects: dict[str, str]) -> int:
     """Check a bundle offline, and judge its history again.
 
-    Exits with the verdict that it derives, or with 2 if the evidence was altered.
+    Exits with its verdict, or with 2 if the evidence was altered.
     """
     from ..evidence.verify import verify
     from ..evidence.verify_output import verified_lines

@@ -1,4 +1,4 @@
-"""The opening check: one fault-free call, which shows set-up faults before they become findings."""
+"""The opening check: a fault-free call, which shows set-up faults before they become findings."""
 
 from collections.abc import Iterator
 from typing import Final, Literal
