@@ -8,6 +8,7 @@ from typing import Final
 from msgspec.structs import replace
 
 from ..model import provider
+from ..model.faults import CALL_LOST
 from ..model.operations import CHANGES, KINDS
 from ..model.plan import Aim, Intent, Plan, Step
 from ..model.profile import Profile
@@ -28,6 +29,12 @@ DOUBTS: Final = (
     Step(faults=(Aim(fault="provider-reply-lost", lasting=True),)),
     Step(fault="provider-error"),
     Step(fault="crash", park="after-commit"),
+)
+# The ways in which a change is sent, and not made.
+UNMADE: Final = (
+    Step(fault="provider-error", variant="500"),
+    Step(fault="crash", variant=CALL_LOST, park="before-commit"),
+    *(Step(fault=name) for name in ("provider-decline", "provider-fails-later")),
 )
 # As a float, a hundred times this falls just short of a whole number.
 AWKWARD: Final = Decimal("1.15")
@@ -163,6 +170,11 @@ def _upset(state: State, step: Step, after: State) -> Iterator[Plan]:
     for way in UNFINISHED:
         unfinished = replace(way, do=step.do, amount=step.amount, request=step.request)
         yield from (state.plan(unfinished, rival) for rival in rivals)
+    # What became of the second must not be taken from the first, which looks the same.
+    for way in UNMADE if after.after(equal) else ():
+        yield state.plan(
+            step, replace(way, do=equal.do, amount=equal.amount, request=equal.request)
+        )
     # The payment's own webhook comes again after each later step.
     plan = state.plan(step)
     for way in (each for each in UNFINISHED if each.fault == "callback" and state.steps[1:]):

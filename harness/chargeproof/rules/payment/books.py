@@ -81,7 +81,16 @@ def _last_word(payment: Payment) -> Reading | None:
 
 
 def is_untold(payment: Payment) -> bool:
-    """Whether an object is pending, or the target last heard that it was."""
+    """Whether an object is pending, or the target waits for word that it has ended.
+
+    With no webhook to wait for, a target that can look the object up has no such excuse.
+    """
+    terms = payment.terms
+    must_ask = terms.has("provider-lookup") and not terms.has("webhook")
+    return bool(payment.pending()) or (_last_heard_pending(payment) and not must_ask)
+
+
+def _last_heard_pending(payment: Payment) -> bool:
     story = payment.story
     told = (v.answer for v in story.visits if v.answer and (v.answer.heard or v.accepted))
     said = [(answer.shown, answer.final) for answer in told if answer.answer == "ok"]
@@ -90,7 +99,7 @@ def is_untold(payment: Payment) -> bool:
     }
     ended = {e.move.id: e.seq for e in payment.moves}
     late = {v.made.id for v in payment.visits if v.made and v.end < ended[v.made.id]}
-    return bool(payment.pending() or waiting & late)
+    return bool(waiting & late)
 
 
 def _last_change(payment: Payment) -> int:
@@ -212,6 +221,7 @@ def not_yet_quiet(payment: Payment) -> Waiting | None:
         if was_unsure and calls[-1].is_busy and calls[-1].sent.at < calm + terms.lease:
             return Waiting(calls[-1], long=True)
     is_deferred = any(call.outcome == "accepted" for call in subject.calls)
+    is_deferred = is_deferred or _last_heard_pending(payment)
     lag = terms.settle_within + (story.patience(subject) if is_deferred or upset else 0)
     lag = max(lag, terms.watch) if upset else lag
     if not read.heeded or read.sent.at < calm + lag or read.start < _last_change(payment):
