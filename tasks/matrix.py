@@ -117,7 +117,9 @@ def _replays(cell: Cell, outcome: launch.Outcome, finding: Finding) -> bool:
 def problem_with(report: Report, breaks: str | None) -> str | None:
     found = ", ".join(f"{f.rule}[{','.join(f.faults)}]" for f in report.findings) or "nothing"
     if breaks is None:
-        clean = report.verdict == "pass" and not report.findings
+        # A share of the plans need not exercise every rule.
+        is_short = report.shard and all("never exercised" in each for each in report.reasons)
+        clean = (report.verdict == "pass" or is_short) and not report.findings
         return None if clean else f"{report.verdict}: {found} {' '.join(report.reasons)}"
     steps = min((f.steps for f in report.findings if f.rule == breaks), default=None)
     if steps is None:

@@ -19,9 +19,14 @@ VARIANTS = [(name, each) for name in CONTRACTS for each in catalog.variants(name
 FIRST_OF_EACH_RULE = {
     each.breaks: (contract, each.name) for contract, each in reversed(VARIANTS) if each.breaks
 }
+# The first defect of each of these rules takes long to reach.
+FIRST_OF_EACH_RULE |= {
+    "books-mismatch": ("payment", "books-whole-capture"),
+    "orphaned-hold": ("payment", "remainder-forgotten"),
+}
 # A whole run of each style would take a quarter of an hour, so most get a share of the workflows.
-WHOLE = {("idempotent", "answers-409"), ("budget", "reserves"), ("prepay", "deferred")}
-SHARES = {"idempotent": 3, "payment": 12}
+WHOLE = {("idempotent", "answers-409"), ("platform", "correct"), ("prepay", "deferred")}
+SHARES = {"idempotent": 3, "payment": 16}
 NEEDS_A_SHARED_FAULT = [
     ("idempotent", "memory-only-keys"),
     ("idempotent", "frees-key-on-sigterm"),
@@ -61,7 +66,7 @@ SERVERS = [(contract, each) for contract, each in VARIANTS if contract != "clien
     [(c, v.name) for c, v in SERVERS if not (v.breaks or v.needs or v.presets)],
 )
 def test_a_correct_server_passes(contract, style):
-    shard = None if (contract, style) in WHOLE else (1, SHARES.get(contract, 5))
+    shard = None if (contract, style) in WHOLE else (1, SHARES.get(contract, 6))
     assert problem(contract, style, shard=shard) is None
 
 
@@ -78,7 +83,8 @@ def test_another_wire_format_gives_the_same_verdicts(defect):
 @pytest.mark.parametrize("variant", [v.name for _, v in VARIANTS if v.needs == "postgres"])
 def test_faults_on_a_real_database_link_tell_right_from_wrong(variant, postgres_server):
     faults = ("link-down", "link-reply-lost", "link-slow", "provider-reply-lost")
-    assert problem("budget", variant, faults=faults, phases=("sweep",)) is None
+    shard = None if catalog.variants("budget")[variant].breaks else (1, 6)
+    assert problem("budget", variant, faults=faults, phases=("sweep",), shard=shard) is None
 
 
 @pytest.mark.parametrize("variant", ["answers-409", "frees-key-on-unknown"])

@@ -84,11 +84,11 @@ def why_over(story: Story, account: str, start: int, excess: Decimal, column: Co
     is_whole_hold = is_a_hold(False) or any(is_multiple(excess, job.hold, slack) for job in jobs)
     if column == "either" and story.terms.reserves and (is_a_hold(True) or is_whole_hold):
         return Blame("leaked-hold", by_size=True)
-    if not is_a_hold(True):  # or else the ceiling was charged, and not the cost
-        least, most = ([job.charges[end] for job in jobs] for end in (0, 1))
-        again = any(_repeats(excess, c, slack) for c in (*least, *most, sum(most, ZERO)))
-        if again or _is_sum_of_some(excess, most, slack):
-            return Blame("double-charge", by_size=True)
+    least, most = ([job.charges[end] for job in jobs] for end in (0, 1))
+    again = any(_repeats(excess, c, slack) for c in (*least, *most, sum(most, ZERO)))
+    if again or _is_sum_of_some(excess, most, slack):
+        # Where the cost is half the ceiling, a charge of the ceiling looks the same.
+        return Blame(WRONG if is_a_hold(True) else "double-charge", by_size=True)
     return _another_amount(jobs, start)
 
 

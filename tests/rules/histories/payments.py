@@ -272,13 +272,14 @@ CASES = (
         untried(
             "they say unknown", PAID, refund(3, "unknown", LOST), LONG, shows("unknown", net=12)
         ),
-        broken(
+        suspected(
             "with no webhook to wait for, a pending refund is never looked up",
             PAID,
             refund(3, "committed", PENDING),
             ends(Fail("r"), told=False),
             LONG,
             shows(refunded=3),
+            having="provider-lookup",
             without="webhook",
         ),
         untried(
