@@ -7,6 +7,7 @@ from decimal import Decimal
 from pathlib import Path
 from urllib.error import HTTPError
 from urllib.parse import parse_qsl, urlencode
+from urllib.request import Request
 from uuid import uuid4
 
 import pytest
@@ -14,6 +15,7 @@ import pytest
 from support.bench import SHOP
 from support.shop import OPENER
 
+JSON = {"Content-Type": "application/json"}
 CHARGE = """/charges -H 'Authorization: Bearer first-tenant' -H "Idempotency-Key: $(uuidgen)" \
     --json '{"amount": 500, "reference": "order 1"}'"""
 
@@ -297,3 +299,20 @@ def test_an_mcp_call_gets_its_handshake_and_its_request_id_is_no_result(learn, s
     file = learn(f"/mcp -H 'mcp-session-id: old' --json '{body}'").file
     assert list(file["setup"]) == ["initialize", "initialized"]
     assert file["operations"]["act"]["read"] == {"evidence": "$response.body#/result/made"}
+
+
+def test_a_header_that_is_kept_over_retries_may_be_the_provider_s_key(learn, shop):
+    def pay(request):
+        headers, body = {"X-Attempt-Group": uuid4().hex}, json.dumps(request.json).encode()
+        for _ in range(2):
+            try:
+                with OPENER.open(Request(f"{shop.provider}/pay", body, JSON | headers)) as reply:
+                    return 201, {"id": json.load(reply)["id"]}
+            except OSError:
+                continue
+        return 502, {}
+
+    once(shop, "POST /charges", lambda request: request.headers["idempotency-key"], pay)
+    effect = learn(CHARGE).file["witness"]["effect"]
+    assert effect["read"]["key"].lower() == "$request.header.x-attempt-group"
+    assert "deduplicates" not in effect

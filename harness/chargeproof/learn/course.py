@@ -30,6 +30,7 @@ from .trouble import Seen
 from .views import View, find_view
 
 MAX_CURLS = 20
+MOST_CALLS_UNFINISHED = 3
 
 
 @dataclass(frozen=True)
@@ -135,7 +136,13 @@ class _Course:
         if is_first:
             await self._find_view(first)
         success = await narrowing.find_success(lab, planting.shape, first)
-        if success.standing not in ("committed", "accepted"):
+        # A target that goes on asking its provider has not understood the answer.
+        is_stuck = (
+            success.standing == "accepted"
+            and not self.mock
+            and len(success.calls) > MOST_CALLS_UNFINISHED
+        )
+        if is_stuck or success.standing not in ("committed", "accepted"):
             fix = advice.on_no_success(success.calls[-1], has_mock=bool(self.mock))
             raise lab.error(planting.shape, success.last, fix)
         if is_first and not self.view:
@@ -214,8 +221,8 @@ class _Course:
             draft.to_do(
                 table,
                 "the work was accepted, and never seen to finish. Give the request that shows it"
-                " as a further --curl. If a webhook finishes it, add [witness.callback]: see"
-                " docs/witness.md.",
+                " as a further --curl, or a mock of the provider as --provider. If a webhook"
+                " finishes it, add [witness.callback]: see docs/witness.md.",
             )
 
     def _write_what_is_left(self) -> None:

@@ -13,6 +13,7 @@ from .trial import ProviderCall, Script, Trial
 LOWER_WORDS: Final = (
     *("succeeded", "success", "completed", "ok", "approved", "paid", "captured", "done"),
     *("settled", "confirmed", "sent", "accepted", "complete", "successful", "processed"),
+    *("executed", "posted", "booked", "cleared", "charged", "created", "delivered", "finished"),
 )
 SUCCESS_WORDS: Final = (*LOWER_WORDS, *map(str.upper, LOWER_WORDS[:9]), "Authorised")
 ID_NAMES: Final = (
@@ -76,7 +77,7 @@ def _object(call: ProviderCall, word: str, kept: frozenset[str] | None) -> dict[
     plain = {"id": call.id, "status": word, **_echoes(call)}
     names = [f"{thing}_id", *ID_NAMES]
     names += [re.sub("_(.)", lambda match: match[1].upper(), name) for name in names]
-    broad: dict[str, Any] = {"state": word, **dict.fromkeys(FLAGS, True)}
+    broad: dict[str, Any] = {"state": word, "outcome": word, **dict.fromkeys(FLAGS, True)}
     broad |= {name: f"{name}_{call.id}" for name in names}
     broad |= {n: plain | {"id": f"{n}_{call.id}"} for n in (thing, "data", "result")}
     if amount := best(seen_in(call.request, "body"), guessing.amount_rank):

@@ -189,12 +189,33 @@ class Routes:
                 (e for e in named if route.trial and e.text != route.trial.values["ref"]), None
             )
             return {"read": {"key": key.expression("request")}} if key else {}
-        if (key := _key_of(route)) and key.expression("request") not in KEY_HEADERS:
+        key = _key_of(route) or self._kept_over_retries(route)
+        if key and key.expression("request") not in KEY_HEADERS:
             read["key"] = key.expression("request")
         if not (found := amount_among(sent, lab.amount, lab.money)):
             return {"read": read} if read else {}
         read["amount"] = found[0].expression("request")
         return {"read": read} | ({} if found[1] == lab.money else {"money": money_table(found[1])})
+
+    def _kept_over_retries(self, route: Route) -> Field | None:
+        """A header that is new for each intent, and the same when the target sends it again."""
+        sent = [
+            [
+                seen_in(call.request, "header")
+                for call in trial.writes
+                if call.step == route.call.step
+            ]
+            for trial in self._lab.standin.trials
+        ]
+        for header in seen_in(route.call.request, "header"):
+            values = [
+                [e.text for call in calls for e in call if e.place == header.place]
+                for calls in sent
+            ]
+            is_own = sum(header.text in each for each in values) == 1 and is_opaque(header.text)
+            if is_own and any(len(each) > len({*each}) for each in values):
+                return header
+        return None
 
     def _parameters(self, route: Route) -> list[Field]:
         pairs = zip(route.line.split("/")[1:], route.call.path, strict=True)
@@ -202,13 +223,21 @@ class Routes:
 
     async def _write_key(self, draft: Draft, table: str, route: Route) -> None:
         call, standin = route.call, self._lab.standin
-        if not (key := _key_of(route)):
+        if not (key := _key_of(route) or self._kept_over_retries(route)):
             return
         if standin.mock and call.id:
             again = (await standin.ask_mock(call.request)).message()
             is_same = any(each.text == call.id for each in seen_in(again, "body", "header"))
             guess = f"for a repeated key, --provider made {'no' if is_same else 'a'} second object"
             draft.set(table, {"deduplicates": is_same}, guess)
+        elif not _key_of(route):  # it may as well be a trace id, so the run will not guess
+            draft.to_do(
+                table,
+                f"the target keeps {key.shown} the same when it retries. If the provider runs each"
+                " value only once, set deduplicates = true, and if not, false. Until then a run"
+                " cannot pass.",
+            )
+            draft.offer(table, {"deduplicates": True})
         else:
             draft.to_do(
                 table,

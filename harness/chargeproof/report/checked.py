@@ -1,18 +1,18 @@
-"""What `check` shows: both sides of one call, the values read, and what cannot be tested."""
+"""What `check` shows: both sides of each call, the values read, and what cannot be tested."""
 
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
-from itertools import islice
 
 from ..contracts import CONTRACTS
 from ..environment.callers import SetUpCall
 from ..history.events import Answered, Arrived, Event, Reading, Replied, Sent
 from ..history.store import History
-from ..history.story import Call, Story
+from ..history.story import SUCCESS, Call, Story
 from ..model import faults
 from ..model.operations import Role
 from ..model.plan import OPENING_CHECK
+from ..rules.applicability import TO_ADD
 from ..targetfile.placeholders import MONEY_READS, TEXT_READS
 from .model import Report
 from .text import Line, wrapped
@@ -33,9 +33,15 @@ def check_lines(
         if each.read:
             read = ", ".join(f"{name} = {_brief(value)}" for name, value in each.read.items())
             yield f"           read: {read}", "dim"
-    stories = history.stories(history.plans)
-    for story in islice((each for each in stories if each.began.spec.name == OPENING_CHECK), 1):
-        for event in story.events if report.findings else _each_operation_once(story):
+    changes: set[str] = set()
+    for story in (each for each in history.stories() if each.began.purpose == "check"):
+        if story.began.spec.name == OPENING_CHECK:
+            events: Iterable[Event] = (
+                story.events if report.findings else _each_operation_once(story)
+            )
+        else:
+            events = _new_changes(story, changes)
+        for event in events:
             yield from _exchange(story, event)
     yield "", ""
     for finding in report.findings:
@@ -55,8 +61,16 @@ def check_lines(
             f"{', '.join(rules):<21} {why}" if len(rules) == 1 else f"{', '.join(rules)}: {why}", ""
         )
     possible = CONTRACTS[history.terms.contract].faults - history.terms.faults
-    if unfired := [name for name in faults.ALL if name in possible]:
-        yield from wrapped(f"Faults that cannot fire: {', '.join(unfired)}.", "dim")
+    unfired: dict[str, list[str]] = {}
+    for name in (each for each in faults.ALL if each in possible):
+        lacking = (
+            TO_ADD.get(need) for need in faults.TABLE[name].needs if not history.terms.has(need)
+        )
+        unfired.setdefault(next(lacking, None) or "the target does not allow it", []).append(name)
+    if unfired:
+        yield "Faults that cannot fire:", "bold"
+    for why, names in unfired.items():
+        yield from wrapped(f"{', '.join(names)}: {why}", "dim")
     if not check_status(report, history):
         yield f"The set-up works. Next: {shlex.join(['chargeproof', 'run', *named])}", "bold green"
 
@@ -85,6 +99,14 @@ def _each_operation_once(story: Story) -> Iterator[Event]:
             yield event
 
 
+def _new_changes(story: Story, shown: set[str]) -> Iterator[Event]:
+    """The first success of each change to a payment, with all that came of it."""
+    for call in story.calls:
+        if call.is_change and call.outcome in SUCCESS and call.sent.operation not in shown:
+            shown.add(call.sent.operation)
+            yield from (each for each in story.events if call.start <= each.seq <= call.end)
+
+
 def _brief(text: str) -> str:
     return " ".join(text.split())[:SHOWN_CHARACTERS]
 
@@ -102,8 +124,11 @@ def _exchange(story: Story, event: Event) -> Iterator[Line]:
             yield f"{sides[type(event)]} {wire.line}  {_brief(wire.body)}", ""
     if isinstance(event, Replied):
         yield f"           read: {_values(story, event.reading)}", "dim"
-    elif isinstance(event, Arrived) and event.amount is not None:
-        yield f"           read: amount = {story.terms.money.show(event.amount)}", "dim"
+    elif isinstance(event, Arrived):
+        amount = None if event.amount is None else story.terms.money.show(event.amount)
+        found = {"amount": amount, "currency": event.currency, "key": event.provider_key}
+        if read := ", ".join(f"{name} = {value}" for name, value in found.items() if value):
+            yield f"           read: {read}", "dim"
 
 
 def _values(story: Story, reading: Reading) -> str:
