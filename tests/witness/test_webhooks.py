@@ -54,6 +54,7 @@ SCHEMES = {
     'scheme = "stripe", header = "Psp-Sig"': by_stripe,
     'scheme = "standard-webhooks"': by_standard_webhooks,
     'scheme = "hmac-sha256"': by_openssl(bytes.hex),
+    'scheme = "hmac-sha256", prefix = "sha256="': by_openssl(lambda mac: f"sha256={mac.hex()}"),
     'scheme = "hmac-sha256", encoding = "base64"': by_openssl(lambda mac: b64encode(mac).decode()),
 }
 REJECTIONS = (

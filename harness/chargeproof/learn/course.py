@@ -143,7 +143,9 @@ class _Course:
             and len(success.calls) > MOST_CALLS_UNFINISHED
         )
         if is_stuck or success.standing not in ("committed", "accepted"):
-            fix = advice.on_no_success(success.calls[-1], has_mock=bool(self.mock))
+            fix = advice.on_no_success(
+                (*success.writes, *success.calls)[0], has_mock=bool(self.mock)
+            )
             raise lab.error(planting.shape, success.last, fix)
         if is_first and not self.view:
             await self._find_view(success)

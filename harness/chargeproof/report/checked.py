@@ -6,14 +6,13 @@ from decimal import Decimal
 
 from ..contracts import CONTRACTS
 from ..environment.callers import SetUpCall
-from ..history.events import Answered, Arrived, Event, Reading, Replied, Sent
+from ..history.events import Acknowledged, Answered, Arrived, Event, Reading, Replied, Sent
 from ..history.store import History
 from ..history.story import SUCCESS, Call, Story
 from ..model import faults
-from ..model.operations import Role
 from ..model.plan import OPENING_CHECK
 from ..rules.applicability import TO_ADD
-from ..targetfile.placeholders import MONEY_READS, TEXT_READS
+from ..targetfile.placeholders import FIGURE_READS, MONEY_READS, TEXT_READS
 from .model import Report
 from .text import Line, wrapped
 
@@ -76,12 +75,10 @@ def check_lines(
 
 
 def _each_operation_once(story: Story) -> Iterator[Event]:
-    """The audit repeats what has been shown, and polls repeat each other until the last."""
+    """Retries and polls are shown only when their outcome is a new one."""
     shown: dict[tuple[str, str], Call] = {}
     for call in story.calls:
-        is_repeat = call.sent.audit and any(name == call.sent.operation for name, _ in shown)
-        if not is_repeat or call.kind.role is Role.POLL:
-            shown.setdefault((call.sent.operation, call.outcome), call)
+        shown.setdefault((call.sent.operation, call.outcome), call)
     kept = {call.sent.call for call in shown.values()}
     skipped = [call for call in story.calls if call.sent.call not in kept]
     lines: set[str] = set()
@@ -94,8 +91,13 @@ def _each_operation_once(story: Story) -> Iterator[Event]:
             if is_new and not is_due_to_a_repeat:
                 visits.add(event.visit)
             lines.add(event.request.line)
+        elif isinstance(event, Arrived) and event.kind == "callback" and event.kind not in lines:
+            visits.add(event.visit)
+            lines.add(event.kind)
         is_kept_call = isinstance(event, Sent | Replied) and event.call in kept
-        if is_kept_call or (isinstance(event, Arrived | Answered) and event.visit in visits):
+        if is_kept_call or (
+            isinstance(event, Arrived | Answered | Acknowledged) and event.visit in visits
+        ):
             yield event
 
 
@@ -122,18 +124,21 @@ def _exchange(story: Story, event: Event) -> Iterator[Line]:
         wire = event.request if isinstance(event, Sent | Arrived) else event.response
         if wire:
             yield f"{sides[type(event)]} {wire.line}  {_brief(wire.body)}", ""
-    if isinstance(event, Replied):
+    if isinstance(event, Acknowledged):
+        yield f"provider ← {event.status}", ""
+    elif isinstance(event, Replied):
         yield f"           read: {_values(story, event.reading)}", "dim"
     elif isinstance(event, Arrived):
         amount = None if event.amount is None else story.terms.money.show(event.amount)
         found = {"amount": amount, "currency": event.currency, "key": event.provider_key}
+        found["token"] = event.token
         if read := ", ".join(f"{name} = {value}" for name, value in found.items() if value):
             yield f"           read: {read}", "dim"
 
 
 def _values(story: Story, reading: Reading) -> str:
     shown: list[str] = [reading.outcome]
-    for name in sorted(TEXT_READS | MONEY_READS):
+    for name in sorted(TEXT_READS | MONEY_READS | FIGURE_READS):
         if (value := getattr(reading, name)) is not None:
             shown.append(
                 f"{name} = {story.terms.money.show(value) if isinstance(value, Decimal) else value}"

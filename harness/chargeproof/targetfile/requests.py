@@ -75,6 +75,8 @@ class Sign(Table):
     """The header that carries the signature, if it is not the scheme's usual one."""
     encoding: Annotated[Literal["hex", "base64"], Lowered] = "hex"
     """For `hmac-sha256`."""
+    prefix: Trimmed = ""
+    """For `hmac-sha256`: the text before the signature, such as `sha256=`."""
 
     @model_validator(mode="after")
     def _has_a_header(self) -> Self:

@@ -46,7 +46,7 @@ def signed(request: Outgoing, sign: Sign, secret: str, event: str, origin: str =
         signature = f"v1,{b64encode(_mac(_decoded(secret), f'{event}.{now}.', request)).decode()}"
     else:
         mac = _mac(secret.encode(), "", request)
-        signature = mac.hex() if sign.encoding == "hex" else b64encode(mac).decode()
+        signature = sign.prefix + (mac.hex() if sign.encoding == "hex" else b64encode(mac).decode())
     return replace(request, headers=headers | {header_of(sign): signature})
 
 
