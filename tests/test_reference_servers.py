@@ -24,6 +24,11 @@ FIRST_OF_EACH_RULE |= {
     "books-mismatch": ("payment", "books-whole-capture"),
     "orphaned-hold": ("payment", "remainder-forgotten"),
 }
+# A warning does not end a run early, so these runs are kept to the faults that bring one out.
+ONLY_FAULTS = {
+    "refunds-up-to-authorized": (),
+    "stuck-after-unknown": ("provider-reply-lost",),
+}
 # A whole run of each style would take a quarter of an hour, so most get a share of the workflows.
 WHOLE = {("idempotent", "answers-409"), ("platform", "correct"), ("prepay", "deferred")}
 SHARES = {"idempotent": 3, "payment": 16}
@@ -72,7 +77,7 @@ def test_a_correct_server_passes(contract, style):
 
 @pytest.mark.parametrize(("contract", "defect"), sorted({d for d in DEFECTS if d[0] != "client"}))
 def test_a_defect_is_found_under_its_rule_and_shrunk(contract, defect):
-    assert problem(contract, defect) is None
+    assert problem(contract, defect, faults=ONLY_FAULTS.get(defect)) is None
 
 
 @pytest.mark.parametrize("defect", ["timeout-frees-hold", "holds-not-counted"])

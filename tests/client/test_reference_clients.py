@@ -53,4 +53,4 @@ def test_the_sweep_finds_a_doubt_that_only_one_kind_of_error_hides(client):
     ran = bench.sweep("--fail-fast", faults="provider-error")
     assert "invented-failure" in ran.broken
     assert "then answered 503" in ran.output
-    assert "client   reports failed" in ran.output
+    assert "command  reports failed" in ran.output

@@ -10,7 +10,7 @@ TO_ADD: Final = {
     "truth": "add a [witness.effect] or a [probe]",
     "witness": "add a [witness.effect]",
     "keyed": "send {key} with the act",
-    "stranger": "add a second [[callers]], of another tenant, and a {key} or an {id} to share",
+    "stranger": "add a second [[callers]], of another tenant",
     "credentials": "give the caller credentials",
     "content": "send {amount} or {ref} with the act",
     "result": "read `id` or `evidence` from the act's reply",
@@ -99,6 +99,8 @@ def judgeable(rules: Iterable[Rule], terms: Terms) -> list[Rule]:
 
 def why_not_applicable(rule: Rule, terms: Terms) -> str | None:
     if unmet := _unmet(rule, terms):
+        if unmet[0] == "stranger" and not terms.has("keyed"):
+            return TO_ADD["keyed"]  # or tenants have nothing to share
         return TO_ADD.get(unmet[0], f"add [operations.{unmet[0]}]")
     if rule.needs_fault and not rule.needs_fault & terms.faults:
         few = len(rule.needs_fault) < 7

@@ -54,7 +54,7 @@ class Bindings:
             except Unbound as error:
                 raise SetupError(
                     f"An account could not be opened: a request names {{{error}}}, which no earlier"
-                    " reply gave. Check `read` in [operations.fund] and in each account's [setup]."
+                    " reply gave. Check `read` in each request that opens one."
                 ) from None
         return self.accounts[full]
 

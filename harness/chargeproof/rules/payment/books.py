@@ -210,8 +210,11 @@ def _to_blame(payment: Payment) -> str:
     return (hit or firsts or changes or [payment.opening])[-1].sent.operation
 
 
-def not_yet_quiet(payment: Payment) -> Waiting | None:
-    """After doubt, a reconciler or a retry past the lease may still put the books right."""
+def not_yet_quiet(payment: Payment, is_owed: bool = True) -> Waiting | None:
+    """After doubt, a reconciler or a retry past the lease may still put the books right.
+
+    Where nothing is owed, a target that backs off for ever is not waited for ever longer.
+    """
     story, terms, subject = payment.story, payment.terms, payment.subject
     read, requests = payment.statements[-1], requests_of(subject)
     upset = bool(story.last_setback()) or any(map(is_doubtful, payment.visits))
@@ -222,7 +225,8 @@ def not_yet_quiet(payment: Payment) -> Waiting | None:
             return Waiting(calls[-1], long=True)
     is_deferred = any(call.outcome == "accepted" for call in subject.calls)
     is_deferred = is_deferred or _last_heard_pending(payment)
-    lag = terms.settle_within + (story.patience(subject) if is_deferred or upset else 0)
+    patience = story.patience(subject) if is_owed else terms.job_within
+    lag = terms.settle_within + (patience if is_deferred or upset else 0)
     lag = max(lag, terms.watch) if upset else lag
     if not read.heeded or read.sent.at < calm + lag or read.start < _last_change(payment):
         return Waiting(read, long=upset or is_deferred)

@@ -15,14 +15,15 @@ def work_is_done(story: Story) -> Verdicts:
         read = payment.statements[-1]
         is_open = read.outcome != "committed" and (read.reading.mapped or read.outcome in SUCCESS)
         dropped = next((each for each in payment.requests if _was_dropped(payment, each)), None)
+        is_overdue = read.outcome == "accepted" and _knows_the_result(payment)
         if not is_open and not dropped:
             yield from [KEPT] if any(c.outcome == "accepted" for c in payment.subject.calls) else []
-        elif wait := not_yet_quiet(payment):
+        elif wait := not_yet_quiet(payment, bool(dropped) or is_overdue):
             yield wait  # what the books come to show is judged, owed or not
         elif dropped:
             message = f"a {dropped.moves} was accepted, and never sent to the provider"
             yield Breach(message, read.last, "", read)
-        elif read.outcome == "accepted" and _knows_the_result(payment):
+        elif is_overdue:
             yield Breach(
                 "the provider gave the result, and the payment stays open", read.last, "", read
             )
