@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import pytest
 
-from support.shop import PROVIDER_ERRORS
+from support.shop import PROVIDER_ERRORS, ask
 
 LOST = {"fault": "provider-reply-lost"}
 
@@ -113,3 +113,23 @@ def test_a_replay_waits_as_long_as_its_finding_needs(bench):
     bench.target["watch"] = "100ms"
     bench.write()
     bench.reporting("replay", str(found.folder / "findings/1.json")).assert_broke("double-effect")
+
+
+def test_a_lookup_that_comes_before_a_late_commit_proves_nothing(bench, shop):
+    effect = shop.effect
+
+    def resent_if_not_found(charge):
+        try:
+            return effect(charge)
+        except PROVIDER_ERRORS:
+            time.sleep(0.1)
+            found = ask(f"{shop.provider}/effects?reference={charge['reference']}")["data"]
+            return found[0] if found else effect(charge)
+
+    shop.effect, shop.timeout, bench.target["provider-timeout"] = resent_if_not_found, 1, "1s"
+    lookup = {"request": "GET /effects", "reply": {"data": "{items}"}, "item": {"id": "{id}"}}
+    bench.file["witness"]["lookup"] = lookup
+    bench.replay({"fault": "provider-late"}).assert_passed()
+    bench.replay({"fault": "provider-late", "variant": "after-a-while"}).assert_broke(
+        "double-effect"
+    )

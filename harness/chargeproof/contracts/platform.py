@@ -61,8 +61,8 @@ def _records(profile: Profile) -> Iterator[Plan]:
 
 CONTRACT = Contract(
     "platform",
-    required=("quote", "act"),
-    optional=("fund", "pay", "get", "poll", "receipt", "balance", "clock"),
+    required=("act",),
+    optional=("quote", "fund", "pay", "get", "poll", "receipt", "balance", "clock"),
     rules=(
         platform.cross_caller,
         access.unauthorized,

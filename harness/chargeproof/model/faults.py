@@ -61,7 +61,7 @@ TABLE: Final = {
         Fault(
             "provider-late",
             "provider",
-            ("at-once", "after-next-step"),
+            ("at-once", "after-next-step", "after-a-while"),
             ("witness", "timeout"),
             "the provider outlasts the target's patience",
             doubtful=True,

@@ -88,7 +88,8 @@ def why_over(story: Story, account: str, start: int, excess: Decimal, column: Co
     again = any(_repeats(excess, c, slack) for c in (*least, *most, sum(most, ZERO)))
     if again or _is_sum_of_some(excess, most, slack):
         # Where the cost is half the ceiling, a charge of the ceiling looks the same.
-        return Blame(WRONG if is_a_hold(True) else "double-charge", by_size=True)
+        is_the_ceiling = not story.terms.tariff and is_a_hold(True)
+        return Blame(WRONG if is_the_ceiling else "double-charge", by_size=True)
     return _another_amount(jobs, start)
 
 

@@ -2,6 +2,7 @@
 
 from decimal import Decimal
 
+from ..history.events import Reading
 from ..history.story import NEVER, SUCCESS, Call, IntentTrace, ProviderCall, Story, per_story
 from ..model.money import ZERO
 from . import access, amounts, deferred, effects, ledger
@@ -111,11 +112,23 @@ def _price(story: Story, subject: IntentTrace) -> Decimal:
     return story.terms.price or next((price for price in quoted if price), ZERO)
 
 
-def _compare(story: Story, call: Call, start: int) -> Discrepancy | None:
-    opening, show = story.accounts[call.sent.account], story.terms.money.show
-    if call.reading.spent is None:
+def _spent(story: Story, read: Call) -> Decimal | None:
+    """Books with no total of what was spent show it by what is no longer available."""
+    opening, reading = story.accounts[read.sent.account], read.reading
+    before = opening.baseline or Reading(available=opening.amount)
+    if reading.spent is not None:
+        return reading.spent - (before.spent or ZERO)
+    fundings = sum(call.sent.account == read.sent.account for call in story.of_kind("fund"))
+    is_known = fundings == 1 or (opening.baseline and not fundings)
+    if not is_known or reading.available is None or before.available is None:
         return None
-    spent = call.reading.spent - ((opening.baseline and opening.baseline.spent) or ZERO)
+    return before.available - reading.available
+
+
+def _compare(story: Story, call: Call, start: int) -> Discrepancy | None:
+    show = story.terms.money.show
+    if (spent := _spent(story, call)) is None:
+        return None
     subjects = [s for s in story.subjects if s.calls[0].sent.account == call.sent.account]
     paid = [s for s in subjects if any(c.start < call.end for c in s.of_kind("pay", "act"))]
     served = [s for s in paid if any(c.outcome in SUCCESS and c.end < start for c in s.acts)]
@@ -129,7 +142,9 @@ def _compare(story: Story, call: Call, start: int) -> Discrepancy | None:
     polled = any(poll.start < call.end for poll in story.of_kind("poll"))
     if spent > most and polled and story.terms.has("other-success"):
         return Discrepancy("paid-poll", message)
-    if any(price and not is_multiple(spent, price) for price in (_price(story, s) for s in paid)):
+    if spent < 0 or any(
+        price and not is_multiple(spent, price) for price in (_price(story, s) for s in paid)
+    ):
         return Discrepancy("wrong-amount", message)
     if spent > most:
         return Discrepancy("double-charge", message)
@@ -148,14 +163,16 @@ def _statements(story: Story) -> list[Statement]:
 def _by_the_charges(rule_id: str, kind: str = "act", times: int = 1) -> Check:
     """A right balance exercises the rule once a served purchase has had so many such calls."""
 
-    def triggers(subject: IntentTrace, read: Call) -> bool:
+    def triggers(story: Story, subject: IntentTrace, read: Call) -> bool:
         served = any(call.outcome in SUCCESS and call.end < read.start for call in subject.acts)
         made = sum(call.end < read.start for call in subject.of_kind(kind))
         own_books = subject.calls[0].sent.account == read.sent.account
-        return served and made >= times and own_books and read.reading.spent is not None
+        return served and made >= times and own_books and _spent(story, read) is not None
 
     return lambda story: judged(
-        _statements(story), rule_id, lambda read: any(triggers(s, read) for s in story.subjects)
+        _statements(story),
+        rule_id,
+        lambda read: any(triggers(story, s, read) for s in story.subjects),
     )
 
 

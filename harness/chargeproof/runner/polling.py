@@ -11,6 +11,7 @@ from ..judge.story import judge
 from ..model.operations import KINDS, Role
 from ..model.plan import Step
 from ..rules.applicability import judgeable
+from ..rules.matching import is_doubtful
 from ..rules.rule import Ask, Rule, Waiting
 from ..targetfile.template import Unbound
 from ..transport.outgoing import Outgoing
@@ -112,6 +113,11 @@ class Polling:
         bound, watched, now = attempt.bound, attempt.marker, self.session.recorder.now
         if "provider-slow" in self.story.faults:
             return
+        changes = [call for call in self._calls_of(bound) if call.is_change]
+        if changes and any(
+            v.start > changes[-1].start and is_doubtful(v) for v in self.story.visits
+        ):
+            return  # a change that is in doubt must still take up its room
         await watched.until(lambda: watched.is_idle, self.terms.job_within)
         deadline = now() + (IMPATIENT_SECONDS if self.story.fired else self.terms.job_within)
         pause = QUICK_POLLS[0]

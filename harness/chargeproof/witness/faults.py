@@ -18,6 +18,7 @@ from .templates import Answer
 Unit = Callable[[ChangingCall], Awaitable[web.StreamResponse]]
 
 LONGEST_WAIT: Final = 65.0
+LONGEST_WHILE: Final = 5.0
 # Past this share of its timeout, a target has certainly given up.
 CERTAINLY_GAVE_UP: Final = 1.2
 # Longer than a usual first backoff, so that a client which ignores it is seen to.
@@ -118,6 +119,8 @@ async def _late(call: ChangingCall) -> web.StreamResponse:
         call.fired(waited=round(waited, 3))
         if call.armed.aim.variant == "after-next-step":
             await call.armed.hold(call.terms.provider_timeout / 2)
+        elif call.armed.aim.variant == "after-a-while":  # so that a worker's lookup can come first
+            await asyncio.sleep(min(call.terms.provider_timeout / 2, LONGEST_WHILE))
     return await _no_fault(call)
 
 

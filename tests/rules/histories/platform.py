@@ -22,6 +22,7 @@ from support.stories import (
 
 QUOTE = quote("committed", looked_up(kind="quote", shown=("t1",)), price=3)
 PAY = call("pay", "committed")
+FUND = call("fund", "committed", amount=20)
 PAID = (funded(), QUOTE, PAY)
 DONE = act("committed", provider(token="t1"), evidence="e1")
 REPLAY = act("committed", evidence="e1")
@@ -102,6 +103,10 @@ CASES = (
         "platform",
         "double-charge",
         broken("a retry is charged", *PAID, DONE, REPLAY, wait(), books(spent=6)),
+        broken(
+            "it shows in what is available", FUND, *PAID, DONE, REPLAY, wait(), books(available=14)
+        ),
+        kept("that falls by one price", FUND, *PAID, DONE, REPLAY, wait(), books(available=17)),
         broken(
             "so too beside a poll that cannot be judged",
             *PAID,
