@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 
 from ..history.story import Call, Story
+from .blame import is_multiple
 from .jobs import Job, all_jobs, jobs_of
 from .rule import KEPT, Breach, Verdicts, after_patience
 from .settlement import knowable
@@ -55,5 +56,6 @@ def _owners_debit(story: Story, job: Job) -> Verdicts:
         yield KEPT
     else:
         message = f"the owner is charged {show(debit)}, and the reply says {show(charge)}"
-        breach = Breach(message, reads[-1].last, "the books", reads[-1])
+        again = "double-charge" if debit > charge and is_multiple(debit, charge) else ""
+        breach = Breach(message, reads[-1].last, "the books", reads[-1], or_else=again)
         yield after_patience(story, breach, settled[0].last)
