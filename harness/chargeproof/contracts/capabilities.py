@@ -45,12 +45,13 @@ def cast(file: TargetFile) -> dict[str, Caller]:
     return parts
 
 
-def mints_keys(file: TargetFile) -> bool:
-    """Whether callers get their credentials when their accounts are opened."""
+def mints_keys(file: TargetFile, part: str | None = None) -> bool:
+    """Whether that caller, or any, gets its credentials when its account is opened."""
     opening = [*of_kind(file, "fund").values()]
     minting = [*opening, *(each for each in file.setup.values() if each.per == "account")]
     minted = {name for each in minting for name in each.read}
-    return not minted.isdisjoint(names([[each.headers, each.query] for each in file.callers]))
+    callers = [cast(file)[part]] if part else file.callers
+    return not minted.isdisjoint(names([[each.headers, each.query] for each in callers]))
 
 
 def before_funding(file: TargetFile) -> list[Setup]:

@@ -99,7 +99,11 @@ def _should_be_admitted(story: Story, subject: IntentTrace) -> bool:
     sent = subject.acts[0].sent
     if any(call.throttled or call.outcome == "held" for call in subject.acts):
         return False
-    if sent.amount is None or sent.account not in story.accounts:
+    if sent.account not in story.accounts:
+        # Its funds are not known, so only a conflict shows that the key was the cause.
+        conflict = all(call.reply and call.reply.status in (409, 422) for call in subject.acts)
+        return conflict or not story.terms.has("ledger")
+    if sent.amount is None:
         return True
     # On a ledger there is another reason to refuse, unless it is the first job and it fits.
     first = next(call for call in story.of_kind("act") if call.sent.account == sent.account)

@@ -292,6 +292,8 @@ class Bindings:
         account = self.accounts[name] = OpenAccount(name, tenant, scale, values, pooled)
         intent = self._resolved(Intent(account=name.partition("@")[0]))
         bound = BoundIntent(name, intent, account, ZERO, ZERO)
+        if tenant != "owner" and mints_keys(self.file) and not mints_keys(self.file, tenant):
+            return  # its fixed credential has an account of its own, whose funds are not known
         opener, first = replace(await self._bare(Step(), bound), part=tenant), self._before_funding
         await self.set_ups.run("account", opener, account.values, first.__contains__)
         if opens and not (pooled and terms.has("top-up")):
