@@ -137,3 +137,11 @@ def test_a_local_store_is_reached_through_a_link_and_a_remote_origin_is_dropped(
         "postgres": {"upstream": "127.0.0.1:5432"},
         "redis": {"upstream": "127.0.0.1:7000", "protocol": "redis"},
     }
+
+
+def test_a_cookie_jar_must_be_filled_by_one_of_the_commands():
+    texts = ("curl -c jar localhost/login -d a=1", "curl -b jar localhost/pay -d a=1")
+    curls = [curl.read(n, text, Variables({})) for n, text in enumerate(texts, 1)]
+    curl.require_jars(curls)
+    with pytest.raises(SetupError, match="curl 2: nothing fills its cookie file"):
+        curl.require_jars(curls[1:])

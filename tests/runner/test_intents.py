@@ -186,3 +186,9 @@ def test_the_act_can_be_a_signed_inbound_webhook(bench, shop):
     bench.replay({"invalid": "forged"}).assert_broke("invalid-accepted")
     shop.forget_keys()
     bench.replay().assert_broke("double-effect")
+
+
+def test_a_currency_can_be_sent_in_capitals(bench, shop):
+    bench.file["money"], bench.act["json"]["currency"] = {"capitals": True}, "{currency}"
+    bench.replay().assert_passed()
+    assert {request.json["currency"] for request in shop.seen if request.body} == {"USD"}

@@ -113,13 +113,13 @@ def find_parts(session: Session, story: Story) -> None:
 
 
 def find_currency(session: Session, story: Story) -> None:
+    named = any(c.sent.currency or c.sent.typed_currency for c in story.in_role(Role.WORK))
     for entry in entries_of(session, story):
         request, name = entry.request, entry.route_name
         found = {f"$request.body#{at}": code for at, code in currencies(request.body)}
         found |= {f"$request.query.{at[1:]}": code for at, code in currencies(request.query)}
         if "currency" not in _route(session, name).read and len(set(found.values())) == 1:
-            _adopt(session, name, "currency", next(iter(found)))
-    named = any(c.sent.currency or c.sent.typed_currency for c in story.in_role(Role.WORK))
+            _adopt(session, name, "currency", next(iter(found)), is_compared=named)
     read = any(route.read.get("currency") for route in _routes(session).values())
     if named and read:
         session.learn(Learnt(gained=frozenset({"amount", "currency"})))
@@ -195,7 +195,10 @@ def _route(session: Session, name: str) -> Route:
     return _routes(session)[name]
 
 
-def _adopt(session: Session, name: str, what: str, where: str) -> None:
+def _adopt(session: Session, name: str, what: str, where: str, is_compared: bool = True) -> None:
     route = _route(session, name)
     _routes(session)[name] = route.model_copy(update={"read": {**route.read, what: [where]}})
-    session.note(f"The provider's {what} was found at {where} in [witness.{name}], and compared.")
+    if is_compared:
+        session.note(
+            f"The provider's {what} was found at {where} in [witness.{name}], and compared."
+        )

@@ -74,6 +74,7 @@ class _Course:
             )
         self.given, self.tell, self.variables = given, tell, Variables(dict(os.environ))
         curls = [curl.read(n, each, self.variables) for n, each in enumerate(given.curls, 1)]
+        curl.require_jars(curls)
         self.start = Start.of(curls[0].origin, given.start, given.env)
         self.draft = Draft(credentials := Credentials(self.variables))
         for table in (self.start.table(), *(as_table(each.shape) for each in curls)):

@@ -68,6 +68,8 @@ class Curl:
     shape: Shape
     nulls: list[str] = field(default_factory=list)  # TOML has none, so they are left out
     is_the_callers: bool = False  # it is sent with the first act's credentials
+    reads_jar: str | None = None  # the files of -b and -c
+    writes_jar: str | None = None
 
 
 def read(number: int, given: str, variables: Variables) -> Curl:
@@ -77,6 +79,17 @@ def read(number: int, given: str, variables: Variables) -> Curl:
         return _Request(number, variables).read(split(text, variables))
     except SetupError as error:
         raise SetupError(f"curl {number}: {error}") from None
+
+
+def require_jars(curls: list[Curl]) -> None:
+    """Cookies are kept from reply to request, so a jar is honoured if a command here fills it."""
+    filled = {each.writes_jar for each in curls}
+    for each in curls:
+        if each.reads_jar and each.reads_jar not in filled:
+            raise SetupError(
+                f"curl {each.number}: nothing fills its cookie file. Put the command that logs in"
+                " before it, with -c, or give the cookie as -b NAME=VALUE."
+            )
 
 
 def _file(name: str) -> str:
@@ -141,7 +154,8 @@ class _Request:
             **({"basic": self._user} if self._user else {}),
         }
         shape = {"method": method, "path": path, **mapped(parts, self._template)}
-        return Curl(self._number, origin, shape, self._nulls)
+        jars = self._given.get("cookie-file"), self._given.get("cookie-jar")
+        return Curl(self._number, origin, shape, self._nulls, False, *jars)
 
     def _take(self, name: str, value: str) -> None:
         if name == "url":
@@ -159,7 +173,7 @@ class _Request:
         elif name == "oauth2-bearer":
             self._headers["Authorization"] = f"Bearer {value}"
         elif name == "cookie" and "=" not in value:
-            raise SetupError("a cookie file cannot be honoured. Give the cookie as -b NAME=VALUE.")
+            self._given["cookie-file"] = value
         elif name in ("cookie", "user-agent", "referer"):
             self._headers[name.title()] = value
         else:

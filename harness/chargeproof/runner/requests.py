@@ -49,7 +49,7 @@ class Requests:
         values = await session.callers.values(account.tenant)
         if acting_for != account.tenant:
             values |= await session.callers.values(acting_for)
-        amount = attempt.amount
+        amount, currency = attempt.amount, attempt.currency or money.currency
         operation = session.file.operations[intent.operation]
         form = attempt.step.form if attempt.is_work and attempt.step.form else bound.form
         variant = operation.variants.get(form or "")
@@ -61,7 +61,7 @@ class Requests:
             "ref": attempt.marker.ref,
             "intent": bound.uuid,
             "amount": None if amount is None else money.write(amount, attempt.currency),
-            "currency": attempt.currency or money.currency,
+            "currency": currency.upper() if session.file.money.capitals else currency,
             "stream": intent.stream or None,
             "funding": None if intent.funding == "default" else intent.funding,
             "nonce": new_uuid(),

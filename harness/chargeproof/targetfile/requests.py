@@ -44,6 +44,8 @@ class MoneyTable(Table):
     """The currency that `{currency}` stands for, which sets the size of a minor unit."""
     other_currencies: list[Word] = []
     """Further currencies to pay in, if the request has `{currency}`."""
+    capitals: bool = False
+    """Whether `{currency}` is sent in capitals, as `USD`."""
     places: Annotated[int, Field(ge=0, le=18)] | None = None
     """Decimal places, if not the currency's own."""
     price: Annotated[Amount, Field(gt=0)] | None = None
