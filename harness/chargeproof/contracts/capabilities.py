@@ -237,7 +237,8 @@ def _funds_sources(file: TargetFile) -> bool:
 def can_fund_again(file: TargetFile) -> bool:
     for fund in of_kind(file, "fund").values():
         used = set(names(fund.templates()))
-        return "order" in used or ("account" in used and "account" not in fund.read)
+        named = {"order", "account", *(n for each in before_funding(file) for n in each.read)}
+        return bool(used & named - ({"account"} & fund.read.keys()))
     return False
 
 

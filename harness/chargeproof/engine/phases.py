@@ -14,6 +14,7 @@ from ..history.store import History
 from ..history.story import Story
 from ..judge.findings import Findings
 from ..model.plan import OPENING_CHECK, Plan
+from ..model.terms import LONG_TIMEOUT
 from ..planning import scenarios
 from ..planning.explore import exploring
 from ..planning.trace import points
@@ -212,7 +213,9 @@ class Phases:
         async def runs() -> AsyncIterator[PlanRun]:
             async for plan in plans:
                 for run in self._mine([PlanRun(plan, "explore")]):
-                    if not self.session.profile.lacks(plan):
+                    is_slow = self.session.terms.provider_timeout > LONG_TIMEOUT
+                    waits = is_slow and "provider-late" in plan.planned_faults()
+                    if not (waits or self.session.profile.lacks(plan)):
                         self._planned += 1
                         yield run
 

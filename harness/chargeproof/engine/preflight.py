@@ -131,7 +131,9 @@ def refusal(session: Session, story: Story, call: Call) -> str:
     else:
         seen = [each for each in story.visits if call.start < each.start < call.end]
         fix = f"Check [operations.{name}]" + (" and the witness's `reply`." if seen else ".")
+        sent = call.sent.request and call.sent.request.body
         fix = "".join(map(_exchanged, seen[:SHOWN_CALLS])) + fix
+        fix = f"  caller   → {sent[:300]}\n{fix}" if sent else fix
     return f"With no fault in play, {described(call)}\n{fix}{session.deployment.log.ending()}"
 
 

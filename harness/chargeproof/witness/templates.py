@@ -154,7 +154,11 @@ class Views:
         own |= {"status": word(route, status), "created": int(time.time())}
         own |= {"input_tokens": models.input_of(route, request)}
         values = self._common() | _read(route, request) | own | dict(request.path)
-        return View(values, request, status, request)
+        view = View(values, request, status, request)
+        for name, template in route.templates.items():
+            if isinstance(template, str):  # a table is about an object
+                values[name] = view.render(template)
+        return view
 
     def of(self, entry: Entry, call: Call | None = None, status: StatusName | None = None) -> View:
         """`call` is the one being answered, if the object is not shown in a webhook."""
