@@ -24,6 +24,14 @@ def chargeproof(env: dict[str, str], folder: Path, seed: int, _: float) -> None:
         raise RuntimeError(f"chargeproof exited with {status} on a correct server.")
 
 
+def exploring(env: dict[str, str], folder: Path, seed: int, _: float) -> None:
+    """Only what Hypothesis draws, for a fixed time."""
+    options = ["--phases", "explore", "--plans", "100000", "--max-time", "6", "--seed", str(seed)]
+    status = timed([*CHARGEPROOF, "run", HERE / "chargeproof.toml", *options], folder, env).status
+    if status not in (0, 3):
+        raise RuntimeError(f"chargeproof exited with {status} on a correct server.")
+
+
 def schemathesis(env: dict[str, str], folder: Path, seed: int, latency: float) -> None:
     """The same four checks of each reply, and no shrinking or example database to slow it."""
     checks = "status_code_conformance,content_type_conformance"
@@ -45,19 +53,22 @@ def bare_httpx(env: dict[str, str], *_: object) -> None:
 
 
 def measure(folder: Path, rounds: int) -> Iterator[str]:
-    sides: list[Side] = [chargeproof, schemathesis, bare_httpx]
-    yield "| Latency | chargeproof | Schemathesis | Ratio | Bare httpx |\n|---|---|---|---|---|"
+    sides: list[Side] = [chargeproof, exploring, schemathesis, bare_httpx]
+    yield "| Latency | chargeproof | Exploring only | Schemathesis | Ratios | Bare httpx |"
+    yield "|---|---|---|---|---|---|"
     with serving(["bench.server"], PROVIDER_URL="") as provider:
         for latency in (0, 0.05):
             rates: list[list[float]] = [[] for _ in sides]
             for seed in range(rounds):
                 for side, seen in zip(sides, rates, strict=True):
-                    with counting_server(latency, None if side is chargeproof else provider) as env:
+                    is_ours = side in (chargeproof, exploring)
+                    with counting_server(latency, None if is_ours else provider) as env:
                         side(env, folder, seed, latency)
                         stats = httpx.get(
                             f"http://127.0.0.1:{env['BENCH_PORT']}/stats", trust_env=False
                         ).json()
                     seen.append(stats["requests"] / (stats["last"] - stats["first"]))
-            ours, theirs, bare = map(median, rates)
-            cells = f"{ours:.0f} | {theirs:.0f} | {ours / theirs:.1f}× | {bare:.0f}"
+            ours, explored, theirs, bare = map(median, rates)
+            ratios = f"{ours / theirs:.1f}×, {explored / theirs:.1f}×"
+            cells = f"{ours:.0f} | {explored:.0f} | {theirs:.0f} | {ratios} | {bare:.0f}"
             yield f"| {latency * 1000:.0f} ms | {cells} |"
