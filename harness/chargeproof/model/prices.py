@@ -15,6 +15,7 @@ WORDS: Final = (" the", " sun", " was", " low", " and", " red")
 WORD_BYTES: Final = 4
 TOKEN: Final = re.compile(r"\w{1,16}|[^\w\s]", re.ASCII)
 
+CACHE_WRITE: Final = 2  # the most that one costs, in input tokens
 # What an estimate may add to the request's own bytes, for a system prompt and the like.
 SPARE_TOKENS: Final = 256
 # The Responses API takes no smaller limit.
@@ -48,7 +49,9 @@ class Prices(Struct, frozen=True, omit_defaults=True):
 
     def estimate(self, size: int) -> Decimal:
         """The most that a gateway may expect a request of so many bytes to cost, output aside."""
-        return self.call + (size + SPARE_TOKENS) * max(self.input, self.cached)
+        # A vendor that sells cached input for less may charge more for writing to its cache.
+        dearest = self.input * CACHE_WRITE if self.cached < self.input else self.cached
+        return self.call + (size + SPARE_TOKENS) * dearest
 
 
 def words(count: int) -> list[str]:

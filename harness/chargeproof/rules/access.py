@@ -4,7 +4,7 @@ from ..history.events import Committed
 from ..history.story import NEVER, SUCCESS, Call, IntentTrace, Story
 from ..model import faults
 from ..model.operations import Role
-from .matching import key_sharers, proven_effects
+from .matching import key_sharers, may_lack_funds, proven_effects
 from .objects import lives
 from .rule import KEPT, Breach, Verdicts, after_patience, rule
 
@@ -98,6 +98,8 @@ def _beside(story: Story, subject: IntentTrace, other: IntentTrace) -> Verdicts:
 def _should_be_admitted(story: Story, subject: IntentTrace) -> bool:
     sent = subject.acts[0].sent
     if any(call.throttled or call.outcome == "held" for call in subject.acts):
+        return False
+    if may_lack_funds(story, subject):
         return False
     if sent.account not in story.accounts:
         # Its funds are not known, so only a conflict shows that the key was the cause.

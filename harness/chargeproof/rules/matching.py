@@ -4,6 +4,8 @@ from ..history.events import Reading
 from ..history.story import SUCCESS, Call, IntentTrace, ProviderCall, Story
 from .objects import lives
 
+PAYMENT_REQUIRED = 402
+
 
 def cause_of(subject: IntentTrace, visit: ProviderCall) -> Call | None:
     """The act whose content the visit carries, or None if acts of other content may have."""
@@ -83,3 +85,16 @@ def is_replay(story: Story, call: Call, reading: Reading) -> bool:
     return any(v.commit and v.commit.effect in named for v in subject.visits) or any(
         (earlier.evidence or earlier.id) == named for earlier in shown
     )
+
+
+def may_lack_funds(story: Story, subject: IntentTrace) -> bool:
+    """Whether a platform's buyer may have spent all that its account was given."""
+    if not story.terms.has("quotes-apart"):
+        return False
+    account = subject.calls[0].sent.account
+    quoted = (call.reading.price for call in story.calls if call.reading.price)
+    price, funded = story.terms.price or max(quoted, default=None), story.accounts.get(account)
+    if not (price and funded):
+        return any(call.reply and call.reply.status == PAYMENT_REQUIRED for call in subject.calls)
+    purchases = sum(each.calls[0].sent.account == account for each in story.subjects)
+    return purchases * price > funded.amount - funded.doubt

@@ -5,7 +5,13 @@ from typing import Final
 from ..history.events import Event
 from ..history.story import SUCCESS, Call, IntentTrace, Story
 from ..model import faults
-from .matching import held_content, key_sharers, latest_of_each_content, proven_effects
+from .matching import (
+    held_content,
+    key_sharers,
+    latest_of_each_content,
+    may_lack_funds,
+    proven_effects,
+)
 from .rule import KEPT, Breach, Unsure, Verdicts, Waiting, after_patience, rule
 
 TURNED_AWAY: Final = ("refused", "in-progress")
@@ -144,6 +150,8 @@ def false_refusal(story: Story) -> Verdicts:
             continue
         if any(call.outcome in SUCCESS for call in calls):
             yield KEPT
+        elif may_lack_funds(story, subject):
+            continue
         elif calls[-1].outcome not in ("draft", "half-accepted") and not any(
             call.throttled or call.reading.unreadable for call in calls
         ):

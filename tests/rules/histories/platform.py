@@ -42,6 +42,14 @@ CASES = (
     )
     + cases(
         "platform",
+        "false-refusal",
+        suspected("a buyer with funds is refused", *PAID, act("refused"), wait(), act("refused")),
+        untried(
+            "the buyer has too little", funded(2), QUOTE, act("refused"), wait(), act("refused")
+        ),
+    )
+    + cases(
+        "platform",
         "wrong-token",
         broken("it sends a token of its own", *PAID, act("committed", provider(token="t2"))),
         broken("it sends none", *PAID, act("committed", provider())),
