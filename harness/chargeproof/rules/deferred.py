@@ -43,6 +43,10 @@ def _still_open(story: Story, subject: IntentTrace, accepted: Call, last: Call) 
     """It is lost only once the caller has polled, resent and asked for a recovery, in vain."""
     calm, upset = story.calm_since(accepted.last), bool(story.last_setback())
     owed = _is_answerable(story, subject)
+    can_recover = story.terms.has("recover") and not story.skipped
+    if owed and can_recover and not subject.of_kind("recover"):
+        yield Waiting(last, "recovery")
+        return
     for kind in ("act", "recover") if owed else ():
         asked = subject.of_kind(kind)
         repeatable = asked and (kind != "act" or story.terms.has("keyed"))

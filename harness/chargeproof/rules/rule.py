@@ -7,8 +7,8 @@ from typing import Final, Literal
 from ..history.events import Event
 from ..history.story import Call, Story
 
-# The same call; the same call as a new intent; or the probe's list.
-Ask = Literal["again", "afresh", "probe"]
+# The same call; the same call as a new intent; a recovery of its job; or the probe's list.
+Ask = Literal["again", "afresh", "recovery", "probe"]
 
 
 @dataclass(frozen=True, slots=True)

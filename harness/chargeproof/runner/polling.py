@@ -191,7 +191,9 @@ class Polling:
         for call, ask in dict.fromkeys(each for each in questions if each[1] != "probe"):
             attempt = self.calls.attempts[call]
             with self.calls.skipping():
-                if ask == "afresh" or (call.is_work and not self.terms.has("keyed")):
+                if ask == "recovery" and (kind := self.terms.bound(Role.RECOVER)):
+                    await self.send_kind(kind, attempt.bound)
+                elif ask == "afresh" or (call.is_work and not self.terms.has("keyed")):
                     twin = self.bindings.twin(attempt.bound)
                     await self.send(await self.bindings.attempt(Step(by=attempt.step.by), twin))
                 else:

@@ -21,6 +21,11 @@ CASES = (
         "prepay",
         "lost-work",
         suspected("it stays queued", ACCEPTED, ACCEPTED, wait(PAST_JOB), poll("accepted")),
+        waiting(
+            "the caller has not asked for a recovery",
+            *(ACCEPTED, ACCEPTED, wait(PAST_JOB), poll("accepted")),
+            having="recover",
+        ),
         waiting("the caller has not sent it again", ACCEPTED, wait(PAST_JOB), poll("accepted")),
         suspected(
             "it never reaches the provider, and there is no poll",
