@@ -43,7 +43,7 @@ def _still_open(story: Story, subject: IntentTrace, accepted: Call, last: Call) 
     """It is lost only once the caller has polled, resent and asked for a recovery, in vain."""
     calm, upset = story.calm_since(accepted.last), bool(story.last_setback())
     owed = _is_answerable(story, subject)
-    can_recover = story.terms.has("recover") and not story.skipped
+    can_recover = story.terms.has("recover") and (accepted.reading.id or not story.skipped)
     if owed and can_recover and not subject.of_kind("recover"):
         yield Waiting(last, "recovery")
         return
