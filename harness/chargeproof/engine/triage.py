@@ -38,7 +38,12 @@ class Triage:
                 return
             await asyncio.gather(*await self._scheduler.run(self._scheduler.queue(orders)))
             replayed += [order.plan for order in orders if order.purpose == "replay"]
-            self._spent += min(time.monotonic() - began, SLOW_SECONDS)
+            # Plans that run side by side share one long wait. Those that take turns do not.
+            took, in_turn = (
+                time.monotonic() - began,
+                any(o.alone and o.purpose != "confirm" for o in orders),
+            )
+            self._spent += took if in_turn and len(orders) > 1 else min(took, SLOW_SECONDS)
             for case in cases:
                 case.abandoned = not case.reruns
             suspects = self._book.suspects()
@@ -72,7 +77,8 @@ class Triage:
                 yield PlanRun(plan, "shrink", first.plan, first.case, alone=self._alone(plan))
         # Most plans of the sweep are as small as they can be, so do not wait a round to replay.
         if slow or not candidates or len(best.spec.steps) == 1:
-            wanted = replays_of(best.spec, self._scheduler) if in_time else REPLAYS_IN_TURN
+            is_cheap = in_time and not (self._alone(best.spec) and best.seconds > 1)
+            wanted = replays_of(best.spec, self._scheduler) if is_cheap else REPLAYS_IN_TURN
             for _ in range(wanted - case.reproduced[1]):
                 yield PlanRun(
                     best.spec, "replay", first.plan, first.case, alone=self._alone(best.spec)
