@@ -4,6 +4,7 @@
 """
 
 import os
+from decimal import Decimal
 
 import pytest
 
@@ -109,3 +110,10 @@ def test_a_bill_finalised_during_a_park_was_not_told_to_the_gateway(tmp_path):
 def test_success_that_outruns_its_provider_call_is_a_finding_and_no_set_up_fault():
     require_toxiproxy()  # its hop delays the provider call past the reply
     assert problem("wallet", "admitted-means-completed", toxiproxy=True) is None
+
+
+def test_a_part_capture_is_not_put_down_to_another_tenant_with_the_same_request(tmp_path):
+    plan = Plan(steps=(Step(), Step(by="stranger"), Step(do="capture", amount=Decimal(4))))
+    file = catalog.write_target("payment", "synchronous", tmp_path)
+    report = replay(plan, file, report_dir=tmp_path / "report").report
+    assert (report.verdict, report.findings) == ("pass", ())

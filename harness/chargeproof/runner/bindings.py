@@ -91,8 +91,9 @@ class Bindings:
             return self.twin(own)
         if step.by == "stranger":
             account = await self.account(intent.account, "stranger")
-            # Jobs, counters and orders are told apart by their markers, so there those must differ.
+            # Jobs, counters, orders and changes are told apart by markers, so there those differ.
             apart = not self.terms.capabilities.isdisjoint({"ledger", "counted", "order-is-intent"})
+            apart = apart or any(each.do in CHANGES for each in self.plan.steps)
             ref = new_marker() if apart else own.ref
             return self._variation(own, "stranger", account=account, ref=ref)
         if step.by == "intruder" and (
