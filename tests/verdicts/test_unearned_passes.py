@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from support.shop import PROVIDER_ERRORS
+from support.shop import PROVIDER_ERRORS, ask
 
 LOST = {"fault": "provider-reply-lost"}
 
@@ -103,3 +103,12 @@ def test_a_run_that_skips_a_fault_never_fires_it_and_says_so(bench, shop):
     ran.assert_passed()
     assert {event["fault"] for event in ran.events("fired")} == {"overlap"}
     assert "without the faults burst" in ran.report["partial"]
+
+
+def test_a_reply_that_a_plan_asks_for_is_not_used_up_by_a_quote_on_the_way(bench, shop):
+    effect = shop.effect
+    shop.effect = lambda charge: ask(f"{shop.provider}/quotes", charge) and effect(charge)
+    bench.file["witness"]["quote"] = {"request": "POST /quotes", "reply": {"token": "{id}"}}
+    other = {"reply": {"id": "{id}", "said": "otherwise"}, "commits": True}
+    bench.file["witness"]["effect"]["replies"] = {"other": other}
+    assert "otherwise" in str(bench.replay({"reply": "other"}).events("answered"))

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
 from typing import Final
 
@@ -111,6 +111,12 @@ class ArmedFaults:
         if chain := [ArmedFault(aim, self._changed) for aim in aims]:
             self._chains.append(chain)
         return chain
+
+    def awaits_reply(self, names: Container[str]) -> bool:
+        """Whether one of these replies is asked for. A call may meet other routes on its way."""
+        return any(
+            a.is_live and a.aim.reply in names for c in self._chains for a in c if a.aim.reply
+        )
 
     def take(self, point: Point, kind: str, terms: Terms) -> ArmedFault | None:
         for chain in reversed(self._chains):

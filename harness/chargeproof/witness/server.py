@@ -183,8 +183,8 @@ class Witness:
             return view.answer(route)
         arrived = self.provider.arrival(intent, *matched, request, None)
         point = Point(route=matched[0])
-        fixed = stub and not route.replies
-        armed = None if fixed else intent.armed.take(point, "quote", self.provider.terms)
+        is_asked = intent.armed.awaits_reply(route.replies)
+        armed = intent.armed.take(point, "quote", self.provider.terms) if is_asked else None
         answer = view.answer(route.replies.get((armed and armed.aim.reply) or "", route))
         if armed:
             armed.finish()
