@@ -87,7 +87,10 @@ def try_cell(cell: Cell) -> Result:
         return Result(cell, f"set-up: {error}", 0)
     except Exception:
         return Result(cell, f"the harness failed: {traceback.format_exc(-2)}", 0)
-    seconds, problem = time.monotonic() - began, problem_with(outcome.report, breaks)
+    seconds, problem = (
+        time.monotonic() - began,
+        problem_with(outcome.report, breaks, cell.needs_exploring),
+    )
     if renamed := {each.id for each in first} - {each.id for each in outcome.report.findings}:
         problem = problem or f"only --fail-fast reports {', '.join(sorted(renamed))}"
     if problem:
@@ -114,7 +117,7 @@ def _replays(cell: Cell, outcome: launch.Outcome, finding: Finding) -> bool:
     return any(each.rule == finding.rule for each in report.findings)
 
 
-def problem_with(report: Report, breaks: str | None) -> str | None:
+def problem_with(report: Report, breaks: str | None, is_long: bool = False) -> str | None:
     found = ", ".join(f"{f.rule}[{','.join(f.faults)}]" for f in report.findings) or "nothing"
     if breaks is None:
         # A share of the plans need not exercise every rule.
@@ -124,7 +127,8 @@ def problem_with(report: Report, breaks: str | None) -> str | None:
     steps = min((f.steps for f in report.findings if f.rule == breaks), default=None)
     if steps is None:
         return f"wanted {breaks}, found {found} {' '.join(report.reasons)}"
-    too_long = steps > MOST_STEPS.get(report.contract, MOST_STEPS_ELSEWHERE)
+    # A defect that lies beyond the sweep needs a long history by its nature.
+    too_long = not is_long and steps > MOST_STEPS.get(report.contract, MOST_STEPS_ELSEWHERE)
     return f"shrunk only to {steps} steps" if too_long else None
 
 
