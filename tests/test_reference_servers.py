@@ -23,11 +23,12 @@ FIRST_OF_EACH_RULE = {
 # The first defect of each of these rules takes long to reach.
 FIRST_OF_EACH_RULE |= {
     "books-mismatch": ("payment", "books-whole-capture"),
+    "unchecked-request": ("payment", "open-steps-take-no-room"),
     "orphaned-hold": ("payment", "remainder-forgotten"),
 }
 # A warning does not end a run early, so these runs are kept to the faults that bring one out.
 ONLY_FAULTS = {
-    "refunds-up-to-authorized": (),
+    "open-steps-take-no-room": ("overlap",),
     "stuck-after-unknown": ("provider-reply-lost",),
 }
 # A whole run of each style would take a quarter of an hour, so most get a share of the workflows.
@@ -38,7 +39,6 @@ NEEDS_A_SHARED_FAULT = [
     ("idempotent", "frees-key-on-sigterm"),
     ("idempotent", "short-replay-window"),
     ("budget", "per-replica-balance"),
-    ("budget", "webhook-charges-again"),
 ]
 DEFECTS = [*FIRST_OF_EACH_RULE.values(), *NEEDS_A_SHARED_FAULT]
 

@@ -57,7 +57,8 @@ class State:
     @property
     def key(self) -> object:
         payment = self.objects[PAYMENT]
-        return payment.status, payment.captured == payment.amount, bool(payment.refunded)
+        taken = bool(payment.captured), payment.captured == payment.amount
+        return payment.status, taken, bool(payment.refunded)
 
     def plan(self, *steps: Step) -> Plan:
         intents = {"a": self.intent} if self.intent != Intent() else {}
