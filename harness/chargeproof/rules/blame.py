@@ -86,9 +86,11 @@ def why_over(story: Story, account: str, start: int, excess: Decimal, column: Co
         return Blame("leaked-hold", by_size=True)
     least, most = ([job.charges[end] for job in jobs] for end in (0, 1))
     # The bound also allows for holds that may not have been released yet.
-    leeway = sum((job.most(start, start) for job in jobs), ZERO) - sum(most, ZERO)
-    errors = (excess, excess + leeway) if column == "spent" else (excess,)
-    again = any(_repeats(e, c, slack) for e in errors for c in (*least, *most, sum(most, ZERO)))
+    bound, billed = (
+        sum(each, ZERO) for each in ([j.most(start, start) for j in jobs], [j.billed for j in jobs])
+    )
+    again = any(_repeats(excess, c, slack) for c in (*least, *most, sum(most, ZERO)))
+    again = again or (column == "spent" and _repeats(excess + bound - billed, billed, slack))
     if again or _is_sum_of_some(excess, most, slack):
         # Where the cost is half the ceiling, a charge of the ceiling looks the same.
         is_the_ceiling = not story.terms.tariff and is_a_hold(True)
