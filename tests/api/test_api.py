@@ -130,12 +130,13 @@ print(heard == numbers)
     ],
 )
 def test_a_signal_ends_the_run_and_its_caller_and_leaves_evidence(target, interrupt, code, number):
-    target()
+    # One plan at a time, so that even a late signal finds the sweep unfinished.
+    file = target()
+    file.write_text(file.read_text().replace("[target]", "[target]\nconcurrency = 1"))
     status, output, survivors = interrupt(
         "-c", f"import asyncio, chargeproof\n{code}", number=number
     )
     assert (status, survivors) == (-signal.SIGINT, [])
     assert "KeyboardInterrupt: The run was interrupted. Evidence: reports/" in output
     [report] = Path().glob("reports/*/report.json")
-    # On a busy machine the signal may come only once the sweep and its audit are done.
-    assert json.loads(report.read_text())["verdict"] in ("inconclusive", "pass")
+    assert json.loads(report.read_text())["verdict"] == "inconclusive"

@@ -177,8 +177,8 @@ class Phases:
     def _begin_the_sweep(self, written: Sequence[Plan], check: Calls) -> None:
         session, sweep = self.session, self.sweep
         written = [session.profile.in_kinds(plan) for plan in written]
+        is_narrowed = self.options.faults is not None or self.options.skip_faults
         for plan in written:
-            is_narrowed = self.options.faults is not None or self.options.skip_faults
             fired = plan.planned_faults() <= session.terms.faults or not is_narrowed
             if fired and (lacking := session.profile.lacks(plan)):
                 raise UsageError(f"The scenario `{plan.name}` needs {lacking}, which is not there.")

@@ -152,7 +152,9 @@ async def test_the_sync_that_a_copy_ignores_does_not_shift_later_replies(wire, d
         assert await hear(client) == heard
         database.aim("INSERT", "refuse")
         await client.send(message("Q", (INSERT % 1).encode(), b"\0"))
-        assert await hear(client) == "EZ"
+        header = await client.read(5)
+        assert b"C53100" in await client.read(int.from_bytes(header[1:]) - 4)
+        assert await hear(client) == "Z"
     assert (database.rows(), database.rows("holds")) == ([], [1])
 
 
