@@ -39,6 +39,7 @@ NEEDS_A_SHARED_FAULT = [
     ("idempotent", "frees-key-on-sigterm"),
     ("idempotent", "short-replay-window"),
     ("budget", "per-replica-balance"),
+    ("budget", "webhook-charges-again"),
 ]
 DEFECTS = [*FIRST_OF_EACH_RULE.values(), *NEEDS_A_SHARED_FAULT]
 

@@ -103,5 +103,4 @@ def test_a_default_exploration_finds_each(bench, monkeypatch, contract, variant)
     use(bench, contract, variant.name)["concurrency"] = 2
     bench.write()
     ran = bench.reporting("run", "--phases", "explore", "--seed", "1", "--fail-fast")
-    # In a long plan a wrong balance may have several names, and here no plan is shrunk.
-    assert ran.status == 1, ran.output
+    assert ran.statuses[variant.breaks] == "failed", ran.output

@@ -112,3 +112,12 @@ def test_a_reply_that_a_plan_asks_for_is_not_used_up_by_a_quote_on_the_way(bench
     other = {"reply": {"id": "{id}", "said": "otherwise"}, "commits": True}
     bench.file["witness"]["effect"]["replies"] = {"other": other}
     assert "otherwise" in str(bench.replay({"reply": "other"}).events("answered"))
+
+
+def test_a_time_limit_that_cuts_a_watch_short_is_no_pass(bench, shop):
+    bench.target["watch"] = "60s"
+    bench.write()
+    faults = "--faults", "provider-reply-lost"
+    ran = bench.reporting("run", *faults, "--plans", "0", "--max-time", "4")
+    assert (ran.status, ran.broken) == (3, []), ran.output
+    assert "--max-time ran out" in ran.reasons

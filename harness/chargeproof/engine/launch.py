@@ -143,7 +143,7 @@ class _Launch:
         working = asyncio.create_task(self._work(session, course))
         ends: list[asyncio.Future[Any]] = [working, session.stopped]
         await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
-        unfinished = bool(self.search and self.search.scheduler.lingering)
+        unfinished = not self.search or self.search.owes_plans
         session.stop(RunStopped())  # what is still reported while it closes comes too late
         working.cancel()
         try:
@@ -165,7 +165,7 @@ class _Launch:
     def _ended_early(self, session: Session, error: BaseException, unfinished: bool) -> None:
         checked = self.search and self.search.checked
         if isinstance(error, TimeoutError):
-            if not self.search or self.search.owes_plans or unfinished:
+            if unfinished:
                 session.doubt("--max-time ran out before the sweep and its audit were done.")
         elif isinstance(error, RunStopped) or (
             isinstance(error, SetupError)

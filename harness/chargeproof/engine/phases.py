@@ -14,7 +14,6 @@ from ..history.store import History
 from ..history.story import Story
 from ..judge.findings import Findings
 from ..model.plan import OPENING_CHECK, Plan
-from ..model.terms import LONG_TIMEOUT
 from ..planning import scenarios
 from ..planning.explore import exploring
 from ..planning.trace import points
@@ -55,7 +54,7 @@ class Phases:
         self.scheduler = Scheduler(session, group, self._finished, self._worth_waiting)
         self.book = Findings(session.terms, session.binding.rules)
         self.progress, self._listen = Progress(), listen
-        self.owes_plans = True  # whether stopping now would leave the sweep or an audit undone
+        self._owes_plans = True
         self.checked: Calls | None = None
         self.sweep = Sweep(self.scheduler)
         self._triage: Triage
@@ -64,6 +63,11 @@ class Phases:
         self._planned = 0  # besides the sweep's own
         self._dealt = 0
         self._gaps = gaps.Gaps(session)
+
+    @property
+    def owes_plans(self) -> bool:
+        """Whether stopping now would leave the sweep, an audit or a watch undone."""
+        return self._owes_plans or bool(self.scheduler.lingering) or self.scheduler.watches.are_owed
 
     async def check(self, whole: bool = True) -> Calls:
         session = self.session
@@ -118,13 +122,16 @@ class Phases:
             if self.options.max_time or self.options.fail_fast or self.scheduler.serial:
                 self._enter("crashes")
                 await self._finish_the_sweep()
-                self.owes_plans = False
+            if self.options.max_time:  # so that only exploration and fuzzing can be cut short
+                await self.scheduler.take_stock()
+                self._queue_owed_watches()
+                await self._run(sweep.queue)
+                self._owes_plans = False
             if self.options.fail_fast:  # nothing was drawn that might never run
                 explored, fuzzed = await self._explored(stack, first), self._fuzzed(first)
             # Explored plans share the sweep's restarts.
             self._enter("exploration and crashes" if explored else "crashes")
             await self._finish_the_sweep(explored)
-            self.owes_plans = False
             sweep.go_deeper()
             self._queue_owed_watches()
             await self._run(sweep.queue)
@@ -200,6 +207,7 @@ class Phases:
         """Those with a restart of their own go first, so that it ends no other's watch."""
         owed = sorted(self.scheduler.watches.take_owed(), key=lambda plan: not shared_faults(plan))
         self._planned += len(owed)
+        self._owes_plans |= bool(owed)
         self.sweep.queue.add(PlanRun(plan, "sweep", watched=True) for plan in owed)
 
     async def _explored(self, stack: AsyncExitStack, check: Calls) -> AsyncIterator[PlanRun] | None:
@@ -213,9 +221,7 @@ class Phases:
         async def runs() -> AsyncIterator[PlanRun]:
             async for plan in plans:
                 for run in self._mine([PlanRun(plan, "explore")]):
-                    is_slow = self.session.terms.provider_timeout > LONG_TIMEOUT
-                    waits = is_slow and "provider-late" in plan.planned_faults()
-                    if not (waits or self.session.profile.lacks(plan)):
+                    if not self.session.profile.lacks(plan):
                         self._planned += 1
                         yield run
 
@@ -227,7 +233,7 @@ class Phases:
         return self._group.create_task(fuzz_orders(self.session, check, self.seed))
 
     async def _close(self) -> None:
-        self.owes_plans, scheduler = True, self.scheduler
+        self._owes_plans, scheduler = True, self.scheduler
         await scheduler.take_stock()
         await self._follow_up()
         while True:
@@ -241,7 +247,7 @@ class Phases:
             await self._follow_up()
         self._judge_late_commits()
         await self._follow_up()
-        self.owes_plans = False
+        self._owes_plans = False
         await self.session.network.injector.check()
         self.session.deployment.check_alive()
 

@@ -10,7 +10,6 @@ import msgspec
 from ..history.story import Story
 from ..model import faults
 from ..model.plan import Aim, Plan, Point
-from ..model.terms import LONG_TIMEOUT, Terms
 from ..planning import trace
 from ..planning.faulting import made_to_last, plans_at
 from ..planning.workflows import Workflow
@@ -52,7 +51,6 @@ class Sweep:
         self._unreached: set[Point] = set()
         self._located: set[Point] = set()
         self._traced_alone = 0
-        self._too_slow = 0
 
     def begin(self, workflows: Iterable[Workflow], check: Story) -> None:
         self._certain = {f.point for f in trace.points(check, 0) if f.point.meets == "new"}
@@ -86,12 +84,6 @@ class Sweep:
             )
         if left := self._left[1] + len(self._third):
             session.note(f"The sweep left out {left:,} plans with three faults.")
-        if self._too_slow:
-            session.note(
-                f"The target waits {session.terms.provider_timeout:.0f} s for its provider, so"
-                f" {self._too_slow} plans that repeat that wait, or add a restart or a cut to it,"
-                f" were left out. A timeout of {LONG_TIMEOUT:g} s or less brings them in."
-            )
         for (fault, point), fired in self._owed.items():
             if not fired:
                 session.doubt(f"The fault {fault} was aimed at {point}, and never fired.")
@@ -178,19 +170,9 @@ class Sweep:
         if key in self._plans or self._session.profile.lacks(node.plan):
             return
         self._plans.add(key)
-        if _holds_the_run_up(self._session.terms, node.plan):
-            self._too_slow += 1
-        elif node.depth >= 3:
+        if node.depth >= 3:
             self._third.append(node)
         elif self.planned >= MOST_PLANS:
             self._left[0] += 1
         else:
             self._queue(node)
-
-
-def _holds_the_run_up(terms: Terms, plan: Plan) -> bool:
-    """A lost reply leaves the target in the same doubt, and is combined in all these ways."""
-    late = [aim for aim in plan.aims() if aim.fault == "provider-late"]
-    if not late or terms.provider_timeout <= LONG_TIMEOUT:
-        return False
-    return len(late) > 1 or late[0].lasting or bool(shared_faults(plan))

@@ -2,7 +2,7 @@
 
 from datetime import date
 from decimal import Decimal
-from typing import Annotated, Final, Literal
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
@@ -14,9 +14,6 @@ from .prices import Prices
 
 Truth = Literal["witness", "probe", "replies"]
 PHASES = ("sweep", "explore", "fuzz")
-
-# Past so many seconds, a run waits out the provider timeout sparingly.
-LONG_TIMEOUT: Final = 10.0
 
 
 class Waiver(Struct, frozen=True, omit_defaults=True):

@@ -24,7 +24,7 @@ UNFINISHED: Final = (
     *(Step(fault=name) for name in ("provider-reply-lost", "provider-error", "provider-decline")),
     *(Step(fault=name) for name in ("provider-slow", "provider-fails-later", "callback-lost")),
     *(Step(fault="callback", variant=variant) for variant in ("again", "late")),
-    Step(faults=(Aim(fault="provider-fails-later"), Aim(fault="callback", variant="again"))),
+    Step(fault="provider-fails-later", park="after-commit"),  # it fails once the next has begun
 )
 DOUBTS: Final = (
     Step(faults=(Aim(fault="provider-reply-lost", lasting=True),)),

@@ -49,14 +49,21 @@ def _served(story: Story, call: Call) -> bool:
     if call.sent.kind == "act":
         return call.outcome in SUCCESS or _caused_effect(story, call)
     if call.is_change or call.kind.shows_figures:
-        moved = (event for event in story.moves if call.start < event.seq < call.end)
-        return call.outcome in SUCCESS or (call.is_change and any(moved))
+        return call.outcome in SUCCESS or (call.is_change and _made_a_change(story, call))
     if call.sent.kind == "balance":
         return any((reading.approved, reading.available, reading.spent, reading.held))
     describes_job = reading.mapped and call.outcome not in ("refused", "failed", "unknown")
     return bool(
         describes_job or _gives_away_id(story, call) or reading.evidence or reading.artifact
     )
+
+
+def _made_a_change(story: Story, call: Call) -> bool:
+    """The owner's work may go on meanwhile, so only one object more than it asked for counts."""
+    kind = call.kind.moves
+    asked = sum(c.ordinary and c.kind.moves == kind and c.start < call.end for c in story.calls)
+    made = [v for v in story.visits if v.made and v.made.kind == kind and v.start < call.end]
+    return len(made) > asked and made[-1].start > call.start
 
 
 def _gives_away_id(story: Story, call: Call) -> bool:

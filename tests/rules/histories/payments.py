@@ -113,6 +113,24 @@ CASES = (
             CAPTURED[1],
         ),
         broken("two tenants share one hold", HELD, authorize("committed", **STRANGER)),
+        broken(
+            "an intruder is refused, and its refund is made",
+            PAID,
+            REFUNDED,
+            refund(2, "refused", made("refund", 2), by="intruder"),
+        ),
+        kept(
+            "the owner's refund ends while an intruder is refused",
+            PAID,
+            refund(3, "accepted", PENDING),
+            refund(2, "refused", ends(Finish("r")), by="intruder"),
+        ),
+        kept(
+            "the owner's refund is sent while an intruder is refused",
+            PAID,
+            refund(3, "accepted"),
+            refund(2, "refused", made("refund", 3), by="intruder"),
+        ),
     )
     + payment(
         "changed-content",
