@@ -54,12 +54,14 @@ def test_check_tries_the_guides_proxy_with_a_stream(bench, monkeypatch, variant,
     assert (ran.status, said in ran.output) == (status, True), ran.output
 
 
-def test_a_limit_that_the_model_cannot_take_is_no_false_refusal(tmp_path, monkeypatch):
+# The budget buys 1,333 tokens. The check asks for four budgets, and its audit for nearly eight.
+@pytest.mark.parametrize(("longest", "is_noted"), [(500, True), (8000, False)])
+def test_a_limit_that_the_model_cannot_take_is_no_false_refusal(tmp_path, longest, is_noted):
     file = catalog.write_target("budget", "metered", tmp_path)
     file.write_text(
-        file.read_text().replace("[target.env]", '[target.env]\nLONGEST_OUTPUT = "500"')
+        file.read_text().replace("[target.env]", f'[target.env]\nLONGEST_OUTPUT = "{longest}"')
     )
     plan = Plan(steps=(Step(),), intents={"a": Intent(amount=Decimal(10))})
     report = replay(plan, file, report_dir=tmp_path / "report").report
     assert (report.verdict, report.findings) == ("pass", ())
-    assert any("takes no ceiling much above" in note for note in report.notes)
+    assert any("takes no ceiling much above" in note for note in report.notes) == is_noted

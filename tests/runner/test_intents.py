@@ -62,6 +62,42 @@ def test_a_nonce_in_place_of_a_key_does_not_protect_an_order(bench, shop):
     bench.replay().assert_broke("double-effect")
 
 
+@pytest.fixture
+def keyed_orders(bench, shop, orders):
+    bench.act["headers"] = {"Idempotency-Key": "{key}"}
+    del shop.key_of
+    return orders
+
+
+@pytest.mark.usefixtures("keyed_orders")
+@pytest.mark.parametrize("doubt_unlocks", [False, True])
+def test_an_order_that_keeps_a_new_key_out_must_do_so_in_doubt_too(bench, shop, doubt_unlocks):
+    holders = {}
+
+    def pays_once(request):
+        order, key = request.json["order"], shop.key_of(request)
+        if holders.setdefault(order, key) != key:
+            return 409, {"error": "the order is taken"}
+        reply = shop.charge(request)
+        if reply[0] == 502 and doubt_unlocks:
+            holders.pop(order, None)
+        return reply
+
+    shop.routes["POST /charges"] = pays_once
+    ran = bench.sweep(faults="provider-reply-lost,overlap")
+    assert (ran.status, ran.broken) == (doubt_unlocks, ["double-effect"] * doubt_unlocks), (
+        ran.output
+    )
+    assert ("one order, two provider commits" in ran.output) == doubt_unlocks
+
+
+@pytest.mark.usefixtures("keyed_orders")
+def test_what_a_new_key_pays_again_with_no_fault_is_no_order(bench):
+    ran = bench.sweep(faults="provider-reply-lost")
+    ran.assert_passed()
+    assert any("paid again under a new key" in note for note in ran.report["notes"])
+
+
 def test_a_nonce_and_the_time_are_new_on_each_send_and_are_no_other_content(bench, shop):
     bench.act["headers"] |= {"X-Nonce": "{nonce}", "X-Time": "{now}"}
     began = int(time.time())

@@ -93,6 +93,8 @@ def capabilities(file: TargetFile, contract: Contract, terms: Terms) -> frozense
         if each.per == "intent"
     )
     keyed = has_key or orders
+    names_its_work = sent & {"token", "intent"} or "quote" in kinds
+    keyed_order = orders and "key" in sent and not names_its_work and terms.truth == "witness"
     counter = file.probe if terms.truth == "probe" and file.probe and file.probe.counter else None
     own_names = {"ref"}.union(*(each.read for each in per_intent))
     mapped = {(op.kind, word) for op in file.operations.values() for word in _outcomes(op)}
@@ -102,6 +104,7 @@ def capabilities(file: TargetFile, contract: Contract, terms: Terms) -> frozense
         "trusted-replies": file.truth == "replies",
         "keyed": keyed,
         "order-is-intent": orders and not has_key,
+        "keyed-order": keyed_order,
         "marker": counter.placeholders & own_names if counter else "ref" in sent | saved or orders,
         "counted": counter,
         "content": sent & {"amount", "ref"},
@@ -118,6 +121,7 @@ def capabilities(file: TargetFile, contract: Contract, terms: Terms) -> frozense
         "lock": terms.locks_account,
         "slots": terms.slots,
         "funding": "funding" in sent and (MAIN, "funding") in reads and _funds_sources(file),
+        "shared-books": file.accounts.shared_balance,
         "funds-again": can_fund_again(file),
         "optional-effect": file.terms.effect_optional,
         "shown-authorization": terms.authorizing
@@ -137,7 +141,7 @@ def capabilities(file: TargetFile, contract: Contract, terms: Terms) -> frozense
         "change.amount": keyed and "amount" in sent,
         "change.ref": keyed and "ref" in sent,
         "change.currency": keyed and "currency" in sent and file.money.other_currencies,
-        "change.key": "key" in sent and (sent & {"token", "intent"} or "quote" in kinds),
+        "change.key": "key" in sent and (names_its_work or keyed_order),
         "change.token": {"key", "token"} <= sent and "quotes-apart" not in contract.capabilities,
         "change.operation": has_key
         and len(of_kind(file, MAIN)) > 1

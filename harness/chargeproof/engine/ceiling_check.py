@@ -1,6 +1,6 @@
 """Finding the largest ceiling that a gateway takes, as when a model caps its `max_tokens`."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from decimal import Decimal
 from typing import Final
 
@@ -28,13 +28,16 @@ async def run(session: Session, checked: Check) -> None:
         return
     # Where the account can have room to spare, a refusal cannot be for want of money.
     budgets = MOST_BUDGETS if terms.bound(Role.OPEN) and not session.pool.size else 0
-    amount, refused = NOMINAL_BUDGET * (budgets or Decimal("0.9")), None
+    amount, was_refused = NOMINAL_BUDGET * (budgets or Decimal("0.9")), False
     for _ in range(HALVINGS):
-        call = await _ask(session, checked, amount, budgets * 2)
-        if call is None or not _is_too_large(call):
+        # The audit goes on to ask for all that is left, which may be the first to be too much.
+        calls = await _ask(session, checked, amount, budgets * 2)
+        was_refused |= any(map(_is_too_large, calls))
+        if not calls or not _is_too_large(calls[0]):
             break
-        amount, refused = amount / 2, call
-    if refused and call and call.outcome in SUCCESS and (taken := call.sent.amount):
+        amount /= 2
+    session.callers.forget_shown_accounts()
+    if was_refused and calls[0].outcome in SUCCESS and (taken := calls[0].sent.amount):
         session.learn(Learnt(max_ceiling=taken))
         if taken < terms.budget:
             session.note(
@@ -43,7 +46,7 @@ async def run(session: Session, checked: Check) -> None:
             )
 
 
-async def _ask(session: Session, checked: Check, amount: Decimal, budgets: int) -> Call | None:
+async def _ask(session: Session, checked: Check, amount: Decimal, budgets: int) -> Sequence[Call]:
     plan = Plan(
         steps=(Step(),),
         intents={"a": Intent(amount=amount, cost=Decimal("0.1"))},
@@ -52,8 +55,8 @@ async def _ask(session: Session, checked: Check, amount: Decimal, budgets: int) 
     )
     plan = meters.paid_for(plan) if session.terms.has("free-route") else plan
     if session.profile.lacks(plan):
-        return None
-    return next(iter((await checked(plan)).story.in_role(Role.WORK)), None)
+        return ()
+    return (await checked(plan)).story.in_role(Role.WORK)
 
 
 def _is_too_large(call: Call) -> bool:

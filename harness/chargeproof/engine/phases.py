@@ -22,7 +22,16 @@ from ..rules.rule import Rule
 from ..runner.calls import Calls
 from ..runner.plan_run import PlanRun, Queue, shared_faults
 from ..runner.scheduler import Scheduler
-from . import budget_checks, ceiling_check, change_checks, command_check, discovery, gaps, preflight
+from . import (
+    budget_checks,
+    ceiling_check,
+    change_checks,
+    command_check,
+    discovery,
+    gaps,
+    order_check,
+    preflight,
+)
 from .fuzzing import fuzz_orders
 from .sweep import Sweep
 from .triage import Triage, loses_marker, replays_of
@@ -90,6 +99,7 @@ class Phases:
         for find in (discovery.find_currency, discovery.find_evidence, discovery.find_promises):
             if session.terms.has("witness") and not session.commands:
                 find(session, first.story)
+        checks += await order_check.run(session, self._checked)
         checks += await change_checks.run(session, self._checked)
         for plan in preflight.further_checks(session) if whole else ():
             checks.append(await self._checked(plan))

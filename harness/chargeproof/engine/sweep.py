@@ -9,7 +9,7 @@ import msgspec
 
 from ..history.story import Story
 from ..model import faults
-from ..model.plan import Aim, Plan, Point
+from ..model.plan import Aim, Plan, Point, Step
 from ..planning import trace
 from ..planning.faulting import made_to_last, plans_at
 from ..planning.workflows import Workflow
@@ -152,7 +152,8 @@ class Sweep:
             self._located.add(found.point)
             alone = found.unnamed or any(aim.at in stores.unnamed for aim in node.plan.aims())
             for plan in plans_at(profile, node.plan, found, node.depth + 1):
-                self._derive(Node(plan, node.base, node.depth + 1, found, alone))
+                apart = alone or _is_the_plainest_crash(plan, found)
+                self._derive(Node(plan, node.base, node.depth + 1, found, apart))
         # A command that names no intent shows in a trace only while its plan runs alone.
         unlocated = stores.unnamed - self._located and self._traced_alone < MOST_TRACED_ALONE
         if unlocated and not (node.alone or watched or shared_faults(node.plan)) and node.depth < 2:
@@ -176,3 +177,9 @@ class Sweep:
             self._left[0] += 1
         else:
             self._queue(node)
+
+
+def _is_the_plainest_crash(plan: Plan, found: trace.Found) -> bool:
+    """It runs alone, since in a wave another plan's write could flush a claim that is buffered."""
+    crash = Aim(fault="crash", park="after-commit", at=found.point)
+    return found.is_first and plan == Plan(steps=(Step(faults=(crash,)),))

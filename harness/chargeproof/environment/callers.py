@@ -172,6 +172,12 @@ class Callers:
             self.first_set_ups[name] = SetUpCall(name, line, body, response.status or 0, read)
         return found
 
+    def forget_shown_accounts(self) -> None:
+        """So that `check` shows the set-up of the account whose calls it shows."""
+        for name, setup in self._file.setup.items():
+            if setup.per in ("account", "intent"):
+                self.first_set_ups.pop(name, None)
+
     def hide(self, found: Mapping[str, Any], declared: list[str], secrets: Secrets) -> None:
         for name, value in found.items():
             secret = name in declared or name in self._secret_reads or SENSITIVE_NAME.search(name)

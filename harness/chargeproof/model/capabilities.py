@@ -31,6 +31,8 @@ Capability = Literal[
     # What requests carry, and what replies show.
     "keyed",
     "order-is-intent",
+    "keyed-order",
+    "paid-once",
     "marker",
     "content",
     "result",
@@ -97,6 +99,7 @@ Capability = Literal[
     "ledger",
     "reserves",
     "shown-holds",
+    "shared-books",
     "funds-again",
     "top-up",
     "keyed-top-up",

@@ -19,7 +19,7 @@ NEEDS: Final = {
     "change.amount": "an act that sends {key} and {amount}, to change the amount of a retry",
     "change.ref": "an act that sends {key} and {ref}, to change the content of a retry",
     "change.currency": "an act that sends {key} and {currency}, and `other-currencies`",
-    "change.key": "an act that names its work by {token} or {intent}, to change its key",
+    "change.key": "an act that names its work by {token}, {intent} or an order, to change its key",
     "change.token": "an act that sends {key} and {token}, to change its token",
     "change.operation": 'a second operation of kind = "act"',
     "change.alias": "[operations.alias]",

@@ -13,7 +13,7 @@ from ..model.choices import StepChoices
 from ..model.operations import CHANGES, KINDS, MAIN
 from ..model.plan import CONTROLS, Account, Intent, Park, Plan, Step
 from ..model.profile import Profile
-from .changes import workflows_of_changes
+from .changes import DOUBTS, workflows_of_changes
 from .situation import Situation
 
 ACT: Final = Step()
@@ -186,6 +186,8 @@ def _for_one_request(choices: StepChoices) -> Iterator[Plan]:
         if step.do in (MAIN, "lookup"):
             yield plan(Step(fault="reply-lost"), step)
     yield plan(ACT, Step(change="operation"))
+    for doubt in (*DOUBTS, Step(fault="provider-late")) if terms.has("paid-once") else ():
+        yield plan(doubt, Step(change="key"), a=Intent(gives_up=True))
     yield plan(Step(do="fund", amount=Decimal(30), fault="burst"), Step(do="balance"))
     yield plan(ACT, ACT, a=Intent(amount=Decimal("19.99")))
     for operation, name in profile.invalid:

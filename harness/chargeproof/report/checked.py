@@ -14,7 +14,8 @@ from ..model.plan import OPENING_CHECK
 from ..rules.applicability import TO_ADD
 from ..targetfile.placeholders import FIGURE_READS, MONEY_READS, TEXT_READS
 from .model import Report
-from .text import Line, wrapped
+from .text import Line, row_lines, wrapped
+from .timeline import timeline
 
 SHOWN_CHARACTERS = 300
 
@@ -46,6 +47,8 @@ def check_lines(
     for finding in report.findings:
         style = "bold red" if finding.severity == "error" else "yellow"
         yield f"✗ {finding.rule}   {finding.message}", style
+        [story] = history.stories([finding.plan])
+        yield from row_lines(timeline(story, finding.event), finding.note)
         yield from wrapped(finding.hint, "")
     yield f"Truth: {report.truth}", "bold"
     for note in dict.fromkeys((*report.notes, *history.doubts)):
@@ -143,4 +146,6 @@ def _values(story: Story, reading: Reading) -> str:
             shown.append(
                 f"{name} = {story.terms.money.show(value) if isinstance(value, Decimal) else value}"
             )
+    if reading.statuses:
+        shown.append(f"state = {' or '.join(reading.statuses)}")
     return ", ".join(shown)

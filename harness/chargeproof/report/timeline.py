@@ -187,6 +187,7 @@ class _Timeline:
             parts.append("no ceiling")
         remarks = {
             "ref": "other content",
+            "key": "new key",
             BY_ALIAS: "by alias",
             "unpaid": "unpaid",
             "token": "new token",

@@ -40,6 +40,8 @@ Compare = Callable[[Story, Call, int], Discrepancy | None]
 def read_books(story: Story, compare: Compare) -> list[Statement]:
     """After one that is certainly wrong, only one that was read with nothing else running."""
     reads = [c for c in story.of_kind("balance") if c.ordinary and c.outcome == "committed"]
+    if story.terms.has("shared-books") and len(story.accounts) > 1:
+        return []  # one total cannot be shared out among the accounts of a plan
     statements, wrong, last = [], False, {_which_books(call): call for call in reads}
     for call in reads:
         opening = story.accounts.get(call.sent.account)

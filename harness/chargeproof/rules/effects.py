@@ -7,7 +7,7 @@ from ..history.events import Event
 from ..history.story import SUCCESS, Call, IntentTrace, ProviderCall, Story
 from ..model import keys
 from ..model.provider import ROOTS
-from .matching import cause_of, held_content, proven_effects
+from .matching import cause_of, held_content, is_another_try, proven_effects
 from .objects import lives
 from .rule import KEPT, Breach, Unsure, Verdict, Verdicts, Waiting, rule
 
@@ -17,6 +17,11 @@ SDK_HINT = (
     "The vendor's SDK sent the call again by itself. It does so after a timeout, a lost reply or a"
     " 5xx, with no idempotency key, and each try is billed. Set `max_retries=0` (`maxRetries: 0`"
     " in Node), and retry only what the provider refused."
+)
+ONLY_HELD = "the payment was only authorized"
+HOLD_HINT = (
+    "Answer with success only after the capture. If this request is meant only to place a hold,"
+    ' use contract = "payment", and bind it as [operations.authorize].'
 )
 
 
@@ -48,7 +53,7 @@ def _surplus(
     """Of effects of one kind: the last that was due, one too many, and the event that made it."""
     due: list[ProviderCall] = []
     for visit, event in effects:
-        if not (intents := _intents_behind(subject, visit)):
+        if not (intents := _intents_behind(story, subject, visit)):
             continue  # nobody had asked for it, which is another rule's
         alike = [
             earlier
@@ -72,12 +77,17 @@ def _promised(story: Story, subject: IntentTrace) -> tuple[str, ...]:
     return story.terms.promises.get(subject.calls[0].sent.operation, ())
 
 
-def _intents_behind(subject: IntentTrace, visit: ProviderCall) -> int:
-    """Two callers who send identical bytes are two intents."""
-    return sum(
-        any(call.sent.ref == visit.arrived.ref and call.start < visit.start for call in each.acts)
+def _intents_behind(story: Story, subject: IntentTrace, visit: ProviderCall) -> int:
+    """Two callers who send identical bytes are two intents. Two tries at one order are one."""
+    senders = [
+        each
         for each in (subject, *subject.sharers)
-    )
+        if any(
+            call.sent.ref == visit.arrived.ref and call.start < visit.start for call in each.acts
+        )
+    ]
+    tries = sum(is_another_try(story, each) for each in senders)
+    return max(len(senders) - tries, bool(senders))
 
 
 def _may_be_same_content(subject: IntentTrace, one: ProviderCall, other: ProviderCall) -> bool:
@@ -111,7 +121,8 @@ def _doubled(
 ) -> Verdict:
     if unsure := unsure_of_keys(story, first, second):
         return unsure
-    keyed = "order" if story.terms.has("order-is-intent") else "key"
+    is_rekeyed = any(is_another_try(story, each) for each in (subject, *subject.sharers))
+    keyed = "order" if story.terms.has("order-is-intent") or is_rekeyed else "key"
     what = keyed if story.terms.has("keyed") else "request"
     if event is not second.commit:
         return Breach(f"one {what}, two authorizations", event, "the second", subject.acts[-1])
@@ -140,7 +151,8 @@ def invented_success(story: Story) -> Verdicts:
                 continue
             proven = proven or bool(proven_effects(story, subject, call))
             if missing := _missing(story, subject, call):
-                yield _unproven(story, call, f"success, and {missing}")
+                hint = HOLD_HINT if missing == ONLY_HELD and not story.terms.authorizing else ""
+                yield _unproven(story, call, f"success, and {missing}", hint)
             elif call.reading.evidence and not proven and not story.terms.has("counted"):
                 yield _unproven(story, call, "evidence that the provider never gave for it")
             else:
@@ -158,7 +170,7 @@ def _missing(story: Story, subject: IntentTrace, call: Call) -> str | None:
             holds = call.sent.operation in story.terms.authorizing or not story.terms.has(
                 "captures"
             )
-            return None if holds else "the payment was only authorized"
+            return None if holds else ONLY_HELD
         return f"the provider had {'not finished' if made else 'committed nothing'}"
     was_asked = any(change.start < call.start for change in subject.changes)
     if not was_asked and all(life.reversed_at(visit.object) < call.start for visit in done):
@@ -167,13 +179,13 @@ def _missing(story: Story, subject: IntentTrace, call: Call) -> str | None:
     return f"[witness.{min(owed)}] had committed nothing" if owed else None
 
 
-def _unproven(story: Story, call: Call, message: str) -> Verdict:
+def _unproven(story: Story, call: Call, message: str, hint: str = "") -> Verdict:
     probed = story.terms.truth == "probe"
     if probed:
         listings = (v.arrived.at for v in story.visits if v.arrived.kind == "probe")
         if max(listings, default=0) < call.last.at + story.terms.settle_within:
             return Waiting(call, "probe")
-    return Breach(message, call.last, "invented", call, waited=probed, ask="probe")
+    return Breach(message, call.last, "invented", call, waited=probed, ask="probe", hint=hint)
 
 
 @rule(

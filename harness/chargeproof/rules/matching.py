@@ -56,6 +56,12 @@ def key_sharers(story: Story, subject: IntentTrace) -> list[IntentTrace]:
     ]
 
 
+def is_another_try(story: Story, subject: IntentTrace) -> bool:
+    """Whether it only sends another's order under a new key, where that must not pay again."""
+    is_rekeyed = subject.sharers and all(call.sent.change == "key" for call in subject.acts)
+    return bool(is_rekeyed) and story.terms.has("paid-once")
+
+
 def is_doubtful(visit: ProviderCall) -> bool:
     """Whether the target was left not knowing what the provider did."""
     answer = visit.answer

@@ -7,6 +7,7 @@ from ..history.story import SUCCESS, Call, IntentTrace, Story
 from ..model import faults
 from .matching import (
     held_content,
+    is_another_try,
     key_sharers,
     latest_of_each_content,
     may_lack_funds,
@@ -173,6 +174,8 @@ def stuck_key(story: Story) -> Verdicts:
     for subject in story.subjects if story.fired else ():
         if len(subject.acts) < 2 or (key_sharers(story, subject) and not troubled):
             continue
+        if is_another_try(story, subject):
+            continue  # it may be told for ever that the order is taken
         latest = latest_of_each_content(subject)
         if held := held_content(subject):
             latest = [call for call in latest if call.content == held.content]

@@ -100,6 +100,8 @@ class Bindings:
             KINDS[step.do].issues_token or f"{name}@intruder" in self.intents
         ):
             return self._variation(own, "intruder", ref=new_marker())  # a purchase of its own
+        if step.change == "key" and self.terms.has("keyed-order") and own.was_sent:
+            return self._another_try(own)
         if step.change == "operation":
             acts = self.session.profile.acts
             other = acts[(acts.index(intent.operation) + 1) % len(acts)]
@@ -107,6 +109,14 @@ class Bindings:
                 own, other, intent=msgspec.structs.replace(intent, operation=other)
             )
         return own
+
+    def _another_try(self, own: BoundIntent) -> BoundIntent:
+        """The same order under a new key is a request of its own, with a result of its own."""
+        other = self._variation(own, "new-key")
+        if not other.was_sent:
+            other.values = {name: v for name, v in own.values.items() if name not in ("id", "job")}
+            other.done, other.cookies = {"setup"}, own.cookies
+        return other
 
     def _resolved(self, intent: Intent) -> Intent:
         operation = self.session.profile.operation_of(intent)

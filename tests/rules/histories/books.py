@@ -30,6 +30,16 @@ CASES = (
         "budget",
         "double-charge",
         broken("a retry is charged", *RETRIED, wait(), books(spent=10, held=0)),
+        untried(
+            "one total has the charges of two accounts",
+            funded(),
+            funded(account="B"),
+            act("committed", provider()),
+            act("committed", provider(of="b"), of="b", account="B"),
+            wait(),
+            books(spent=10, held=0),
+            having="shared-books",
+        ),
         broken("only the remainder shows it", *RETRIED, wait(), books(available=10)),
         broken(
             "every job is charged twice",
