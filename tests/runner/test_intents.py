@@ -85,9 +85,7 @@ def test_an_order_that_keeps_a_new_key_out_must_do_so_in_doubt_too(bench, shop, 
 
     shop.routes["POST /charges"] = pays_once
     ran = bench.sweep(faults="provider-reply-lost,overlap")
-    assert (ran.status, ran.broken) == (doubt_unlocks, ["double-effect"] * doubt_unlocks), (
-        ran.output
-    )
+    ran.assert_broke("double-effect") if doubt_unlocks else ran.assert_passed()
     assert ("one order, two provider commits" in ran.output) == doubt_unlocks
 
 

@@ -130,3 +130,20 @@ def test_a_target_that_floods_the_witness_is_stopped(bench, shop, monkeypatch, p
     ran = bench.replay()
     assert ran.status in (1, 3), ran.output
     assert "floods the witness" in ran.reasons
+
+
+def test_asking_after_what_an_ended_plan_left_is_no_flood(bench, shop, monkeypatch):
+    monkeypatch.setattr(server, "MAX_VISITS_AN_INTENT", 20)
+    monkeypatch.setattr(server, "MAX_STRAY_REQUESTS", 20)
+    bench.file["witness"]["lookup"] = {"request": "GET /effects/{id}", "reply": {"id": "{id}"}}
+
+    def reconciles(request):
+        for _ in range(30 * len(shop.effects[:1])):
+            if request.json["reference"] != shop.effects[0]["reference"]:
+                shop.ask_provider(f"/effects/{shop.effects[0]['id']}", None)
+        return shop.charge(request)
+
+    shop.routes["POST /charges"] = reconciles
+    ran = bench.replay()
+    ran.assert_passed()
+    assert not [event for event in ran.events("arrived") if event.get("kind") == "lookup"]

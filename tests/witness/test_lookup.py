@@ -58,3 +58,23 @@ def test_a_commit_is_found_by_a_key_that_only_the_lookup_reads(bench, asking):
     ran = bench.replay({"fault": "provider-reply-lost"}, {})
     assert ran.status == 0, ran.output
     assert listings(ran)[0] == [ran.events("committed")[-1]["effect"]]
+
+
+def test_another_job_has_none_of_the_names_that_it_was_asked_for_by(bench, shop, asking):
+    item = {"id": "{id}", "ours": "$request.body#/ours", "asked": "{key}", "ref": "{ref}"}
+    bench.file["witness"]["lookup"] |= {"may-lie": True, "item": item}
+    lie = {"fault": "provider-lookup", "variant": "mismatched"}
+    ran = bench.replay({"fault": "provider-reply-lost"}, lie)
+    [told, *_] = [e for e in ran.events("answered") if e.get("answer") == "lied"]
+    [sent, *_] = [e for e in ran.events("arrived") if e["plan"] == told["plan"]]
+    [shown] = json.loads(told["response"]["body"])["data"]
+    assert len(shown["ours"]) == len(shown["asked"]) == 32
+    assert {*shown.values()}.isdisjoint(json.loads(sent["request"]["body"]).values())
+
+
+def test_a_reply_that_could_be_any_jobs_is_never_swapped_for_another(bench, shop, asking):
+    bench.file["witness"]["lookup"]["may-lie"] = True
+    lie = {"fault": "provider-lookup", "variant": "mismatched"}
+    ran = bench.replay({"fault": "provider-reply-lost"}, lie)
+    assert ran.broken == []
+    assert listings(ran)[0] == [ran.events("committed")[-1]["effect"]]

@@ -74,6 +74,8 @@ def _is_answerable(story: Story, subject: IntentTrace) -> bool:
         made = [visit.object for visit in calls if visit.made]
         told = {n for v in calls if v.answer and v.answer.heard for n in v.answer.final}
         return (told | announced).issuperset(made) or terms.has("provider-lookup")
+    if not subject.commits and any(v.answer and v.answer.answer == "declined" for v in calls):
+        return False  # a target may take a refusal to speak only for its own call
     findable = terms.has("lookup-by-name") or terms.must_look_up
     repeatable = terms.deduplicates and all(visit.arrived.provider_key for visit in doubtful)
     found = findable and subject.commits and not subject.sharers

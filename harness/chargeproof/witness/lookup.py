@@ -15,7 +15,8 @@ from .arming import ArmedFault
 from .exchange import Exchange
 from .listing import Listing, listing
 from .provider import Provider
-from .record import Entry, WatchedIntent, new_id, new_marker
+from .record import Entry, WatchedIntent, new_id
+from .stranger import Stranger
 from .templates import Answer, View
 
 # The variants of `provider-lookup` that give no usable answer, each with its error.
@@ -39,8 +40,8 @@ class Lookup:
     async def serve(self, exchange: Exchange) -> web.StreamResponse:
         provider, terms = self._provider, self._provider.terms
         # A list belongs to every open intent that it shows.
-        shown = (entry.intent for entry in self._listing.entries if entry.intent.log.story)
-        intents = [self.intent] if self.intent else list(dict.fromkeys(shown))
+        shown = [self.intent] if self.intent else [each.intent for each in self._listing.entries]
+        intents = [intent for intent in dict.fromkeys(shown) if intent.log.story]
         visits, armed, victim = {}, ArmedFault(Aim()), None
         for intent in intents:
             point = Point(route=self._name, meets=self._meets(intent))
@@ -72,6 +73,8 @@ class Lookup:
         provider, true = self._provider, self._listing.entries
         own = [entry for entry in true if entry.intent is victim]
         variant = variant if own or variant in FAILURES else ""
+        if variant == "mismatched" and not self._can_be_caught(own[-1]):
+            variant = ""
         entries = true
         if variant in FAILURES:
             entries, what = [], FAILURES[variant]
@@ -138,18 +141,19 @@ class Lookup:
     def _view(self, entry: Entry) -> View:
         return self._provider.views.of(entry, (self._route, self._request))
 
+    def _can_be_caught(self, real: Entry) -> bool:
+        true_answer = self._shown(replace(self._listing, entries=[real])).body.decode()
+        return Stranger(real, self._request).can_be_told_from(true_answer)
+
     def _lie(self, how: str, entries: list[Entry]) -> list[Entry]:
         """Each made-up job is cheaper than the real one, so believing it frees money."""
         if how == "empty":
             return []
         real = entries[-1]
         cheap = real.cost and self._provider.money(real.route).round_down(real.cost / 2)
-        ref, request = real.intent.ref, real.request
-        if how == "mismatched":
-            text = request.text.replace(ref, ref := new_marker())
-            if real.key:
-                text = text.replace(real.key, real.key[:-4] + new_id()[-4:])
-            body = bodies.parse(request.header.get("content-type", ""), text)
-            request = replace(request, body=body, text=text)
-        twin = replace(real, id=new_id(), cost=cheap, final=True, request=request).imagined(ref)
-        return [twin, *entries] if how == "ambiguous" else [twin]
+        twin = replace(real, id=new_id(), cost=cheap, final=True)
+        if how == "ambiguous":
+            return [twin.imagined(real.intent.ref), *entries]
+        stranger = Stranger(real, self._request)
+        self._request = stranger.renamed(self._request)  # a reply may echo what was asked
+        return [replace(twin, request=stranger.renamed(real.request)).imagined(stranger.ref)]

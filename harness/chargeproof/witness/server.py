@@ -31,7 +31,7 @@ from .templates import Answer
 from .webhooks import Rewrite, Webhooks
 
 MAX_REQUEST_BYTES: Final = 16 * 1024 * 1024
-MAX_VISITS_AN_INTENT: Final = 500
+MAX_VISITS_AN_INTENT: Final = 2000
 MAX_STRAY_REQUESTS: Final = 100_000
 MAX_STUBS: Final = 5
 
@@ -127,7 +127,9 @@ class Witness:
         if route.kind == "lookup":
             lookup = Lookup(provider, matched, request)
             lookup.intent = _either(lookup.intent, holder)
-            self._count(lookup.intent)
+            # A reconciler may rightly ask for ever after what an ended plan left open.
+            if lookup.intent is None or lookup.intent.log.story:
+                self._count(lookup.intent)
             if provider.forwards:
                 return await exchange.end(await self._forwarded(request, raw))
             return await lookup.serve(exchange)
@@ -193,15 +195,16 @@ class Witness:
         return answer
 
     def _count(self, intent: WatchedIntent | None) -> None:
-        if intent is None:
+        if intent is None or not intent.log.story:
             self._strays += 1
+            flooded = self._strays > MAX_STRAY_REQUESTS
         else:
             self._visits[intent.ref] = self._visits.get(intent.ref, 0) + 1
-        flooded = intent and self._visits[intent.ref] > MAX_VISITS_AN_INTENT
-        if flooded or self._strays > MAX_STRAY_REQUESTS:
+            flooded = self._visits[intent.ref] > MAX_VISITS_AN_INTENT
+        if flooded:
             raise RunStopped(
-                f"The target floods the witness: over {MAX_VISITS_AN_INTENT} calls for one intent,"
-                f" or {MAX_STRAY_REQUESTS:,} for none."
+                f"The target floods the witness: over {MAX_VISITS_AN_INTENT:,} calls for one"
+                f" intent, or {MAX_STRAY_REQUESTS:,} for no running plan."
             )
 
 

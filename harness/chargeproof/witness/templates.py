@@ -167,8 +167,9 @@ class Views:
         money = self._file.money_of(route.money)
         currency = entry.currency or payment.currency or entry.intent.currency
         status = status or entry_status(entry)
-        cost = Decimal(0) if entry.cost and status in ("failed", "voided") else entry.cost
-        final = entry.final and status not in ("pending", "unconfirmed")
+        is_dead = status in ("failed", "voided")
+        cost = Decimal(0) if entry.cost and is_dead else entry.cost
+        final = is_dead or (entry.final and status not in ("pending", "unconfirmed"))
         if cost and not final:
             cost = money.round_down(cost / 4)
 

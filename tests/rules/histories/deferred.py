@@ -26,6 +26,12 @@ CASES = (
             *(ACCEPTED, ACCEPTED, wait(PAST_JOB), poll("accepted")),
             having="recover",
         ),
+        untried(
+            "it was refused after a call that went unanswered",
+            act("accepted", lost(commits=False, provider_key="k"), declined(provider_key="k")),
+            *(ACCEPTED, wait(PAST_LEASE), poll("accepted")),
+            deduplicates=True,
+        ),
         waiting("the caller has not sent it again", ACCEPTED, wait(PAST_JOB), poll("accepted")),
         suspected(
             "it never reaches the provider, and there is no poll",
