@@ -95,6 +95,15 @@ def test_a_pending_job_commits_only_after_a_lookup_has_seen_it(witness):
     assert rig.get("/finished", ref=intent.ref).json() == {"jobs": [{"id": intent.commits[0]}]}
 
 
+def test_the_bill_of_a_failed_job_is_final_though_others_are_provisional(witness):
+    rig = witness(JOBS.replace('asked = "{job}"', 'final = "{final}"'))
+    intent = rig.intent("provider-fails-later")
+    intent.watched.billing = "provisional"
+    job = rig.post("/jobs", ref=intent.ref, amount=500).json()
+    assert outcome_of(rig, job) == "error"
+    assert rig.get(f"/jobs/{job['id']}").json()["final"] is True
+
+
 def test_a_pending_job_that_nobody_asks_for_finishes_anyway(witness, unasked):
     rig = witness('[witness]\ncompletes = "later"' + JOBS)
     intent = rig.intent()
