@@ -55,6 +55,16 @@ def test_a_paid_order_may_refuse_its_repeat(bench, shop, status):
 
 
 @pytest.mark.usefixtures("orders")
+def test_a_paid_order_may_say_so_to_another_card(bench, shop):
+    bench.act["json"]["card"] = "{ref}"
+    results = {}
+    shop.routes["POST /charges"] = lambda request: results.setdefault(
+        request.json["order"], results.get(request.json["order"]) or shop.charge(request)
+    )
+    bench.replay({}, {"change": "ref"}).assert_passed()
+
+
+@pytest.mark.usefixtures("orders")
 def test_a_nonce_in_place_of_a_key_does_not_protect_an_order(bench, shop):
     bench.act["headers"] = {"Idempotency-Key": "{nonce}"}
     bench.replay().assert_passed()

@@ -8,7 +8,7 @@ from uuid import uuid4
 
 import pytest
 
-from support.gateway import ADMIN
+from support.gateway import ADMIN, Gateway
 from support.shop import ask
 
 WHILE_UNBILLED = ({"do": "balance"}, {"intent": "rival"})
@@ -148,3 +148,38 @@ def test_a_second_tenant_may_keep_one_account_while_the_first_gets_a_new_one(ben
     tokens = ("{api_key}", "old")
     bench.file["callers"][:1] = [{"headers": {"Authorization": f"Bearer {t}"}} for t in tokens]
     bench.replay({}, {"by": "stranger"}).assert_passed()
+
+
+def test_a_pooled_account_may_still_have_what_a_defect_left_in_it(bench, gateway):
+    gateway.fits = lambda order, _: Gateway.fits(gateway, order, [])
+    gateway.approved.update({f"p{n}": 2000 for n in range(4)})
+    del bench.file["operations"]["fund"]
+    bench.file["operations"]["balance"]["read"] = {"spent": "$response.body#/spent"}
+    bench.file["accounts"] = {"pool": {"pattern": "p{n}", "count": 4}}
+    bench.file["terms"] = {"hold-factor": 0}
+    ran = bench.replay({"fault": "provider-reply-lost"}, intents={"a": {"amount": "2"}})
+    assert ran.broken == ["unbilled-effect"], ran.output
+    replays = {event["plan"] for event in ran.events("began") if event.get("origin")}
+    # No replay was charged, so the most that an account may have has not gone down.
+    most = [event["amount"] for event in ran.events("funded") if event["plan"] in replays]
+    assert len(most) > 4 >= len(set(most))
+
+
+def test_top_ups_of_an_account_that_was_made_first_have_a_reference_each(bench, gateway):
+    seen = set()
+
+    def deposit(request):
+        with gateway.lock:
+            if request.json["reference"] not in seen:
+                seen.add(request.json["reference"])
+                gateway.approved[request.json["account"]] += request.json["total"]
+        return 200, {}
+
+    gateway.routes |= {
+        "POST /approvals": deposit,
+        "POST /open": lambda _: (201, {"id": uuid4().hex}),
+    }
+    opening = {"request": "POST /open", "per": "account", "read": {"account": "$response.body#/id"}}
+    bench.file |= {"setup": {"open": opening}, "terms": {"cumulative": False}}
+    bench.file["operations"]["fund"]["json"]["reference"] = "{order}"
+    bench.replay({"do": "fund", "intent": "more", "amount": "10"}, {}).assert_passed()

@@ -84,14 +84,14 @@ def _each_operation_once(story: Story) -> Iterator[Event]:
         shown.setdefault((call.sent.operation, call.outcome), call)
     kept = {call.sent.call for call in shown.values()}
     skipped = [call for call in story.calls if call.sent.call not in kept]
+    refs = {call.sent.ref for call in shown.values()}
     lines: set[str] = set()
     visits: set[int] = set()
     for event in story.events:
         if isinstance(event, Arrived) and event.request:
             is_due_to_a_repeat = any(c.is_work and c.start < event.seq < c.end for c in skipped)
-            arrived = event
-            is_new = arrived.kind != "lookup" or event.request.line not in lines
-            if is_new and not is_due_to_a_repeat:
+            is_new = event.kind != "lookup" or event.request.line not in lines
+            if is_new and event.ref in refs and not is_due_to_a_repeat:
                 visits.add(event.visit)
             lines.add(event.request.line)
         elif isinstance(event, Arrived) and event.kind == "callback" and event.kind not in lines:
@@ -109,11 +109,25 @@ def _new_changes(story: Story, shown: set[str]) -> Iterator[Event]:
     for call in story.calls:
         if call.is_change and call.outcome in SUCCESS and call.sent.operation not in shown:
             shown.add(call.sent.operation)
-            yield from (each for each in story.events if call.start <= each.seq <= call.end)
+            reads = [each for each in story.calls if each.kind.shows_figures][-1:]
+            numbers = {each.sent.call for each in (call, *reads)}
+            yield from (
+                each
+                for each in _each_lookup_once(story.events)
+                if each.seq >= call.start
+                if not isinstance(each, Sent | Replied) or each.call in numbers
+            )
+
+
+def _each_lookup_once(events: Sequence[Event]) -> Iterator[Event]:
+    lookups = [each for each in events if isinstance(each, Arrived) and each.kind == "lookup"]
+    earlier = {each.visit for each in lookups[:-1]}
+    return (e for e in events if not (isinstance(e, Arrived | Answered) and e.visit in earlier))
 
 
 def _brief(text: str) -> str:
-    return " ".join(text.split())[:SHOWN_CHARACTERS]
+    line = " ".join(text.split())
+    return line[:SHOWN_CHARACTERS] + "…" * (len(line) > SHOWN_CHARACTERS)
 
 
 def _exchange(story: Story, event: Event) -> Iterator[Line]:

@@ -256,7 +256,7 @@ def _half_tested(
     if "invented-success" in passed and unnamed:
         yield (
             "invented-success did not check the provider's id."
-            " If replies carry it, add `read.evidence` to the act."
+            " If replies carry it, add `read.evidence` to the request that pays."
         )
 
 

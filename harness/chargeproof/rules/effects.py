@@ -216,11 +216,16 @@ def changed_content(story: Story) -> Verdicts:
                 message = "one key, run again with other content"
                 yield Breach(message, visit.commit, "other content", cause)
         for call in others:
-            if call.outcome in SUCCESS and not story.terms.replays_other_content:
+            if call.outcome in SUCCESS and not _may_replay(story):
                 message = "other content under the key, answered as a success"
                 yield Breach(message, call.last, "not what was run", call)
             elif call.heeded and call.end > claimed:
                 yield KEPT
+
+
+def _may_replay(story: Story) -> bool:
+    """To say that an order is paid is true, whatever a later request offers for it."""
+    return story.terms.replays_other_content or story.terms.has("order-is-intent")
 
 
 def _on_another_operation(story: Story, subject: IntentTrace) -> Verdicts:

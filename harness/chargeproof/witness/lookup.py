@@ -15,7 +15,7 @@ from .arming import ArmedFault
 from .exchange import Exchange
 from .listing import Listing, listing
 from .provider import Provider
-from .record import Entry, WatchedIntent, new_id
+from .record import ISSUED_ID, Entry, WatchedIntent, new_id
 from .stranger import Stranger
 from .templates import Answer, View
 
@@ -89,12 +89,13 @@ class Lookup:
         for intent in visits if variant in FAILURES else [victim] if variant and victim else ():
             other = intent is not victim
             intent.log.fired("provider-lookup", variant, point=armed.point, incidental=other)
+        texts = {each: self._part_for(each, entries, answer) for each in visits} if answer else {}
         await armed.park("after-commit", provider.terms)
-        text = answer.body.decode() if answer else ""
         for intent, visit in visits.items():
             lied = variant not in ("", "empty") and intent is victim
             word: Word = "error" if variant in FAILURES else "lied" if lied else "ok"
             ids = tuple(e.id for e in entries if e.intent is intent or (lied and e not in true))
+            wire = intent.log.wire(str(answer.status), {}, texts[intent]) if answer else None
             intent.log.record(
                 Answered(
                     visit=visit,
@@ -103,7 +104,7 @@ class Lookup:
                     shown=ids,
                     final=() if lied else tuple(each for each in ids if each in final),
                     note=variant,
-                    response=intent.log.wire(str(answer.status), {}, text) if answer else None,
+                    response=wire,
                 )
             )
         for entry in pending:
@@ -135,8 +136,22 @@ class Lookup:
         return view.adding(items=items, **page).answer(route)
 
     def _item(self, entry: Entry) -> Any:
-        made = entry.route.reply if self._route.as_made else {"id": "{id}"}
-        return self._view(entry).render(self._route.item or made)
+        """What ended plans have left fills most of a page, and seldom changes."""
+        premises = self._name, ISSUED_ID.sub("", self._request.url), entry.intent.objects
+        if entry.intent.log.story or entry.listed is None or entry.listed[0] != premises:
+            made = entry.route.reply if self._route.as_made else {"id": "{id}"}
+            item = self._view(entry).render(self._route.item or made)
+            if entry.intent.log.story:
+                return item
+            entry.listed = premises, item
+        return entry.listed[1]
+
+    def _part_for(self, intent: WatchedIntent, entries: list[Entry], answer: Answer) -> str:
+        """Of a page that many plans share, each one's history keeps only its own items."""
+        own = [each for each in entries if each.intent.log is intent.log]
+        if self.intent is None and 0 < len(own) < len(entries):
+            answer = self._shown(replace(self._listing, entries=own))
+        return answer.body.decode()
 
     def _view(self, entry: Entry) -> View:
         return self._provider.views.of(entry, (self._route, self._request))

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
-from typing import Final
+from typing import Any, Final
 from urllib.parse import unquote
 
 from ..history.log import PlanLog
@@ -69,6 +69,7 @@ class Entry:
     capture: "Entry | None" = None  # the one that a refund names
     refusal: Refusal | None = None  # why it is bound to fail, though its call got a receipt
     outside: Object | None = None  # its state, if it is refused or forged, and so not in the model
+    listed: tuple[object, Any] | None = None  # as a list last showed it, with what that rested on
     created: int = field(default_factory=lambda: int(time.time()))
 
     @property
