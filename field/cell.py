@@ -20,6 +20,7 @@ from typing import Final
 from chargeproof.processes import Child
 from tasks import postgres
 
+from . import learning
 from .environments import FIELD, WITH_HARNESS, programs
 from .expected import TARGETS, Service, Target
 
@@ -77,17 +78,19 @@ def _test(target: Target, folder: Path, options: list[str]) -> int:
     own = programs(target.environment)
     python = own / "python" if target.environment in WITH_HARNESS else sys.executable
     path = f"{own}{os.pathsep}{os.environ['PATH']}"
-    arguments = ["run", str(FIELD / target.file), "--report-dir", str(folder / "report"), *options]
+    env = {**os.environ, "PATH": path, "NODE_PATH": str(own.parent), **learning.TOKENS}
+    file, learnt_in = FIELD / target.file, 0.0
+    if learning.FLAG in options:
+        options.remove(learning.FLAG)
+        learnt_in = learning.learn(file, file := folder / "learnt.toml", env)
+    arguments = ["run", str(file), "--report-dir", str(folder / "report"), *options]
     began = time.monotonic()
-    harness = subprocess.Popen(
-        [python, "-m", "chargeproof", *arguments],
-        env={**os.environ, "PATH": path, "NODE_PATH": str(own.parent)},
-    )
+    harness = subprocess.Popen([python, "-m", "chargeproof", *arguments], env=env)
     # The harness stops its target, and only then may the service go.
     signal.signal(signal.SIGTERM, lambda number, _: os.kill(harness.pid, number))
     _, status, usage = os.wait4(harness.pid, 0)
     cost = {"seconds": time.monotonic() - began, "megabytes": usage.ru_maxrss / 1024}
-    (folder / COST_FILE).write_text(json.dumps(cost))
+    (folder / COST_FILE).write_text(json.dumps(cost | {"learnt_in": learnt_in}))
     return os.waitstatus_to_exitcode(status)
 
 

@@ -52,28 +52,34 @@ class Target:
     by_column_only: bool = False
     """Whether it is too slow for a run with every fault."""
 
+    can_be_learnt: bool = False
+    """Whether `learn`'s file, unedited, must give the verdicts of a default run too."""
+
     @property
     def environment(self) -> str:
         return self.file.partition("/")[0]
 
 
 TARGETS: Final = {
-    "control": Target("control/chargeproof.toml", CORRECT),
+    "control": Target("control/chargeproof.toml", CORRECT, can_be_learnt=True),
     "django-idempotency-key": Target(
         "django-idempotency-key/chargeproof.toml",
         {NO_FAULT: ("changed-content",), RACES: DOUBLE, PROVIDER: DOUBLE, CRASH: DOUBLE},
         may_break={HANG_UP: DOUBLE},  # the retry can overlap the call that was left
+        can_be_learnt=True,
     ),
     "express-idempotency": Target(
         "express-idempotency/chargeproof.toml",
         {NO_FAULT: ("cross-caller",), RACES: PASS, PROVIDER: DOUBLE, CRASH: DOUBLE},
         # The handler answers 201 with no id when the provider's 200 has none.
         may_break={PROVIDER_ERROR: ("schema-violation",), CRASH: KEY_TAKEN},
+        can_be_learnt=True,
     ),
     "fastapi-idempotency": Target(
         "fastapi-idempotency/chargeproof.toml",
         {NO_FAULT: ("cross-caller",), RACES: PASS, PROVIDER: DOUBLE, CRASH: DOUBLE},
         may_break={CRASH: KEY_TAKEN},
+        can_be_learnt=True,
     ),
     "asgi-idempotency-header-redis": Target(
         "asgi-idempotency-header-redis/chargeproof.toml",
@@ -86,6 +92,7 @@ TARGETS: Final = {
         },
         may_break={PROVIDER_ERROR: ("stuck-key",)},  # a handler that raises keeps the key claimed
         service="redis",
+        can_be_learnt=True,
     ),
     "fastidempotent-redis": Target(
         "fastidempotent-redis/chargeproof.toml",
@@ -93,6 +100,7 @@ TARGETS: Final = {
         # Any retry can land in the same race. A handler that raises frees the key.
         may_break={RACES: DOUBLE, HANG_UP: DOUBLE, PROVIDER: DOUBLE, PROVIDER_ERROR: DOUBLE},
         service="redis",
+        can_be_learnt=True,
     ),
     # It doubles with no fault, so under the races there is no other cause to report.
     "localstripe": Target(
@@ -100,7 +108,9 @@ TARGETS: Final = {
         {NO_FAULT: DOUBLE, RACES: PASS},
         leave_out=("crash", "stop"),  # a restart empties the list that the probe reads
     ),
-    "stripe-service": Target("stripe-service/chargeproof.toml", CORRECT, service="localstripe"),
+    "stripe-service": Target(
+        "stripe-service/chargeproof.toml", CORRECT, service="localstripe", can_be_learnt=True
+    ),
     "litellm": Target(
         "litellm/chargeproof.toml",
         {NO_FAULT: PASS, RACES: ("overspend",), PROVIDER: ("unbilled-effect",)},

@@ -18,14 +18,15 @@ import psutil
 
 from chargeproof.report.model import Report
 
-from . import cell, compare
+from . import cell, compare, learning
 from .environments import FIELD, ensure
 from .expected import COLUMNS, PROVIDER_ERROR, RARE_RACE, TARGETS, Column
 
 REPORTS: Final = FIELD.parent / "reports" / "field"
 DEFAULT: Final = Column("default", ())
+LEARNT: Final = Column("learnt", ())
 MEASURED: Final = ("control", DEFAULT)
-EVERY_COLUMN: Final = (*COLUMNS, PROVIDER_ERROR, DEFAULT, RARE_RACE.column)
+EVERY_COLUMN: Final = (*COLUMNS, PROVIDER_ERROR, DEFAULT, LEARNT, RARE_RACE.column)
 IDLE_SAMPLES: Final = 30
 
 
@@ -41,13 +42,15 @@ class Cell:
 
     def options(self) -> list[str]:
         seed, left_out = ["--seed", str(self.seed)], TARGETS[self.name].leave_out
+        if self.column is LEARNT:
+            return [*seed, learning.FLAG]
         if self.column is not DEFAULT:
             fired = ",".join(self.column.faults) or "none"
             return [*seed, "--faults", fired, "--phases", "sweep,explore"]  # fuzzing fires no fault
         return [*seed, "--skip-faults", ",".join(left_out)] if left_out else seed
 
     def problems(self, report: Report) -> Iterator[str]:
-        target, is_default = TARGETS[self.name], self.column is DEFAULT
+        target, is_default = TARGETS[self.name], self.column in (DEFAULT, LEARNT)
         yield from compare.missing(
             target, [*target.breaks] if is_default else [self.column], report
         )
@@ -63,12 +66,14 @@ class Result:
     report: Report | None = None
     seconds: float = 0
     megabytes: float = 0
+    learnt_in: float = 0
 
     def __str__(self) -> str:
         findings = map(compare.described, self.report.findings) if self.report else ["no report"]
         found = ", ".join(dict.fromkeys(findings)) or (self.report and self.report.verdict)
         where = f"{self.cell.name:30} {self.cell.column.name:9} seed {self.cell.seed:<3}"
         row = f"{where} {self.seconds:5.1f} s  {found}"
+        row += f"; learnt in {self.learnt_in:.1f} s" if self.learnt_in else ""
         if not self.problems:
             return f"✓ {row}"
         return "\n    ".join([f"✗ {row}", *self.problems, f"See {self.cell.folder}"])
@@ -76,7 +81,8 @@ class Result:
 
 def cells_of(name: str, seed: int, seeds: int) -> Iterator[Cell]:
     target = TARGETS[name]
-    for column in (*target.breaks, *([] if target.by_column_only else [DEFAULT])):
+    whole = [DEFAULT] * (not target.by_column_only) + [LEARNT] * target.can_be_learnt
+    for column in (*target.breaks, *whole):
         yield from (Cell(name, column, seed + n) for n in range(seeds))
     if name == RARE_RACE.target:
         yield from (Cell(name, RARE_RACE.column, seed + n) for n in range(RARE_RACE.seeds))

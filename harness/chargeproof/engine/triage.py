@@ -16,6 +16,7 @@ SECONDS: Final = 30.0
 REPLAYS: Final = 10
 REPLAYS_IN_TURN: Final = 3  # for plans that cannot run side by side
 RACE_TRIES: Final = 3
+FEWEST_IN_TURN: Final = 3  # smaller plans that are tried, however long each takes
 # A plan that took longer has waited out a lease, so it gets one round, all side by side.
 SLOW_SECONDS: Final = 10.0
 
@@ -71,6 +72,8 @@ class Triage:
         tried = self._tried.setdefault(case, [])
         candidates = self._better(case) if self._shrinks and in_time else []
         candidates = [plan for plan in candidates if plan not in tried and not profile.lacks(plan)]
+        if takes_turns(best.spec):  # or one round could take many times the whole allowance
+            candidates = candidates[: max(FEWEST_IN_TURN, int(SECONDS / (best.seconds or 1)))]
         tried += (best.spec, *candidates)
         for plan in candidates:
             for _ in range(RACE_TRIES if slow and not takes_turns(plan) else _tries(plan)):

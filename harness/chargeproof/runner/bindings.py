@@ -74,7 +74,8 @@ class Bindings:
         least, most = room(story, name) if name in story.accounts else (before.least, before.most)
         judged = judge(story, judgeable(self.session.binding.rules, self.terms))
         if name in story.accounts and (judged.breaches or judged.waiting):
-            least -= sum(job.hold for job in jobs_of(story, name) if job.all_visits)
+            sent = (job for job in jobs_of(story, name) if job.all_visits)
+            least -= sum(job.hold for job in sent if not job.subject.acts[0].sent.audit)
             most = approved(story, name, NEVER, NEVER)[1]
         return ZERO if self.is_altered else least, most
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from decimal import Decimal
 from random import SystemRandom
+from typing import Final
 
 from ..environment.callers import SetupFailed
 from ..environment.session import Session
@@ -16,6 +17,8 @@ from .calls import Calls, described
 from .commands import calls_for
 from .health import Failure, Health, Lane
 from .polling import Polling
+
+LITTLE: Final = Decimal("0.05")
 
 
 async def send_control(
@@ -37,7 +40,8 @@ async def send_control(
         return None
     # Its amount is its own, since some targets refuse a repeated one.
     cents = SystemRandom().randrange(*((100, 150) if ledger else (500, 2500)))
-    intent = Intent(operation=operation, amount=Decimal(cents) / 100)
+    cost = LITTLE if session.pool.size else None  # a pool has only so much to spend
+    intent = Intent(operation=operation, amount=Decimal(cents) / 100, cost=cost)
     plan = Plan(steps=(step,), intents={step.intent: intent})
     calls = calls_for(session, Began(spec=plan, purpose="control"))
     bindings = Bindings(calls, plan)
