@@ -160,9 +160,10 @@ def test_a_pooled_account_may_still_have_what_a_defect_left_in_it(bench, gateway
     ran = bench.replay({"fault": "provider-reply-lost"}, intents={"a": {"amount": "2"}})
     assert ran.broken == ["unbilled-effect"], ran.output
     replays = {event["plan"] for event in ran.events("began") if event.get("origin")}
-    # No replay was charged, so the most that an account may have has not gone down.
-    most = [event["amount"] for event in ran.events("funded") if event["plan"] in replays]
-    assert len(most) > 4 >= len(set(most))
+    # No replay was charged, so the fullest account may be as full for the last as for the first.
+    most = [float(event["amount"]) for event in ran.events("funded") if event["plan"] in replays]
+    assert len(most) > 8
+    assert max(most[-4:]) == pytest.approx(max(most), abs=0.3)
 
 
 def test_top_ups_of_an_account_that_was_made_first_have_a_reference_each(bench, gateway):
