@@ -94,9 +94,25 @@ def test_an_order_that_keeps_a_new_key_out_must_do_so_in_doubt_too(bench, shop, 
         return reply
 
     shop.routes["POST /charges"] = pays_once
-    ran = bench.sweep(faults="provider-reply-lost,overlap")
+    ran = bench.sweep(faults="provider-reply-lost,overlap,burst")
     ran.assert_broke("double-effect") if doubt_unlocks else ran.assert_passed()
     assert ("one order, two provider commits" in ran.output) == doubt_unlocks
+
+
+@pytest.mark.usefixtures("keyed_orders")
+def test_two_keys_race_for_one_order(bench, shop):
+    holders = {}
+
+    def checks_then_claims(request):
+        order, key = request.json["order"], shop.key_of(request)
+        if holders.get(order, key) != key:
+            return 409, {"error": "the order is taken"}
+        time.sleep(0.05)
+        holders[order] = key
+        return shop.charge(request)
+
+    shop.routes["POST /charges"] = checks_then_claims
+    bench.sweep(faults="burst").assert_broke("double-effect")
 
 
 @pytest.mark.usefixtures("keyed_orders")

@@ -30,6 +30,7 @@ _ERRORS: Final = (
     *("500-committed", "500", "503-committed", "401", "429"),
     *("unusable-committed", "unusable", "empty"),
 )
+_BURSTS: Final = ("together", "finishing", "rivals", "two-keys")
 _LOSSES: Final = ("closed", "timeout", "reset")
 _WAITS: Final = ("within-window", "past-window", "within-period", "past-period", "across-call")
 _WITNESS: Final[tuple[Capability, ...]] = ("witness",)
@@ -48,7 +49,7 @@ TABLE: Final = {
             _WITNESS,
             "while the provider call is parked",
         ),
-        Fault("burst", "race", ("together", "finishing", "rivals"), (), "several calls at once"),
+        Fault("burst", "race", _BURSTS, (), "several calls at once"),
         Fault("provider-decline", "provider", ("declined", FURTHER_CALL), _WITNESS),
         Fault("provider-error", "provider", _ERRORS, _WITNESS, doubtful=True),
         Fault(

@@ -216,7 +216,7 @@ def _needs_of_aim(aim: Aim) -> Iterator[str]:
     if aim.fault == "provider-error" and variant.endswith("-committed") and variant[0] == "5":
         yield "errors-commit"
     if aim.fault == "burst" and variant != "together":
-        yield "marker" if variant == "rivals" else "witness"
+        yield {"rivals": "marker", "two-keys": "change.key"}.get(variant, "witness")
     if aim.fault == "wait":
         yield "window" if variant.endswith("-window") else "period"
     if variant == "past-window":

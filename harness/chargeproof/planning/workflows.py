@@ -180,7 +180,7 @@ def _for_one_request(choices: StepChoices) -> Iterator[Plan]:
         yield plan(replace(PARKED[0], fault="overlap", variant="late"), ACT, a=intent)
         for copies in (2, 5, 8):
             yield plan(Step(fault="burst", copies=copies), a=intent)
-        for variant in ("together", *("finishing",) * RACE_TRIES):
+        for variant in ("together", *("finishing", "two-keys") * RACE_TRIES):
             yield plan(Step(fault="burst", variant=variant), a=intent)
     for step in choices.follow_ups[1:]:
         if step.do in (MAIN, "lookup"):

@@ -22,7 +22,7 @@ from .rule import KEPT, Breach, Check, Verdicts, after_patience, rule
 def unpaid_action(story: Story) -> Verdicts:
     for subject in story.subjects if story.terms.has("pay") else ():
         payments = [call for each in (subject, *subject.sharers) for call in each.of_kind("pay")]
-        paid = min((call.start for call in payments), default=NEVER)
+        paid = min((c.start for c in payments if c.outcome != "refused"), default=NEVER)
         if early := [visit for visit in subject.visits if visit.start < paid]:
             message = "the publisher was called before any payment"
             yield Breach(message, early[0].arrived, "unpaid", subject.acts[0])

@@ -109,7 +109,8 @@ class Bindings:
             KINDS[step.do].issues_token or f"{name}@intruder" in self.intents
         ):
             return self._variation(own, "intruder", ref=new_marker())  # a purchase of its own
-        if step.change == "key" and self.terms.has("keyed-order") and own.was_sent:
+        is_rekeyed = step.do == MAIN and step.change == "key" and own.was_sent
+        if is_rekeyed and self.terms.has("keyed-order"):
             return self._another_try(own)
         if step.change == "operation":
             acts = self.session.profile.acts

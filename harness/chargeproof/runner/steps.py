@@ -172,7 +172,7 @@ class Steps:
 
     async def _burst(self, attempt: Attempt, prepared: Prepared) -> None:
         step, variant = attempt.step, attempt.step.own.chosen_variant
-        park = (Aim(park="after-commit"),) if variant != "together" else ()
+        park = (Aim(park="after-commit"),) if variant in ("finishing", "rivals") else ()
         ready = [(attempt, prepared)]
         for index in range(1, step.copies):
             other = replace(step, replica=(step.replica + index) % self.session.profile.replicas)
@@ -180,6 +180,9 @@ class Steps:
                 other = replace(other, request=step.request + index)
             rival = attempt.is_work and (variant == "rivals" or not self.terms.has("keyed"))
             bound = self.bindings.twin(attempt.bound) if rival else attempt.bound
+            if variant == "two-keys" and attempt.is_work and index % 2:
+                other = replace(other, change="key")
+                bound = await self.bindings.bound_intent(other)
             copy = await self.bindings.attempt(other, bound)
             ready.append((copy, await self.calls.requests.prepare(copy)))
         self.log.fired("burst", variant)

@@ -36,6 +36,7 @@ CASES = (
         "platform",
         "unpaid-action",
         broken("it acts before the payment", QUOTE, DONE),
+        broken("the payment was refused", QUOTE, call("pay", "refused"), DONE),
         kept("it waits for the payment", QUOTE, act("refused", change="unpaid"), PAY, DONE),
         untried("the buyer paid first", *PAID, DONE),
         untried("the unpaid act gets no reply", QUOTE, act(None, change="unpaid")),
