@@ -36,6 +36,12 @@ def test_the_correct_proxy_passes_a_plan_with_everything_in_it(tmp_path):
     assert "sk-" not in (tmp_path / "report/history.jsonl").read_text()
 
 
+def test_an_embedding_that_fits_is_owed_though_the_file_has_a_cached_price(tmp_path):
+    plan = meters.in_turn(1, meters.DEAR, (), meters.EDGE)
+    report = replayed(tmp_path, "old-spend-still-blocks", "openai-embeddings", plan)
+    assert [finding.rule for finding in report.findings] == ["false-refusal"]
+
+
 def test_a_fallback_is_held_to_the_budget_by_the_length_of_its_input(tmp_path):
     plan = Plan(steps=(Step(),), intents={"a": Intent(input="too-long", fallback=True)})
     report = replayed(tmp_path, "fallback-skips-check", "openai-embeddings", plan)

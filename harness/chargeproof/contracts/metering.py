@@ -74,7 +74,8 @@ def _prices(loaded: Loaded, models: list[Route], budget: Decimal) -> Prices:
         output = file.money_of(act.money).unit()
     if not (given.input or output or given.call):
         raise loaded.source.error(["prices"], "this provider has no output. Price its `input`.")
-    cached = given.input if given.cached is None else given.cached
+    has_cache = any(route.writes for route in models)  # an embedding has none
+    cached = given.cached if given.cached is not None and has_cache else given.input
     return Prices(given.input, cached, output, given.call, unit)
 
 

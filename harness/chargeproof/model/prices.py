@@ -47,11 +47,14 @@ class Prices(Struct, frozen=True, omit_defaults=True):
         fresh = (usage.input - usage.cached) * self.input
         return self.call + fresh + usage.cached * self.cached + usage.output * self.output
 
+    @property
+    def dearest_input(self) -> Decimal:
+        """A vendor that sells cached input for less may charge more for writing to its cache."""
+        return self.input * CACHE_WRITE if self.cached < self.input else self.cached
+
     def estimate(self, size: int) -> Decimal:
         """The most that a gateway may expect a request of so many bytes to cost, output aside."""
-        # A vendor that sells cached input for less may charge more for writing to its cache.
-        dearest = self.input * CACHE_WRITE if self.cached < self.input else self.cached
-        return self.call + (size + SPARE_TOKENS) * dearest
+        return self.call + (size + SPARE_TOKENS) * self.dearest_input
 
 
 def words(count: int) -> list[str]:

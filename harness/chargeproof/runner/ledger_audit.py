@@ -50,7 +50,8 @@ async def _spend(polling: Polling, bound: BoundIntent, room: Decimal, too_much: 
     room -= prices.call if too_much else bindings.amounts.estimate(bound.intent)
     if terms.has("sized-by-input"):
         # It must be too much by the provider's count, or fit by an estimate of a token a byte.
-        tokens = int(room / prices.input) + 1 if too_much else int(room / prices.input / WORD_BYTES)
+        fitting = int(room / prices.dearest_input / WORD_BYTES)
+        tokens = int(room / prices.input) + 1 if too_much else fitting
         if 0 < tokens <= USUAL_INPUT or (tokens > 0 and not too_much):
             twin = bindings.twin(bound, room)
             twin.cost = tokens * prices.input
