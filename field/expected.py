@@ -36,6 +36,13 @@ KEY_TAKEN: Final = ("unstable-replay", "lost-result")
 DRIFT: Final = ("books-mismatch",)
 UNCHECKED: Final = ("unchecked-request",)
 CORRECT: Final[Verdicts] = {NO_FAULT: PASS, RACES: PASS, PROVIDER: PASS, CRASH: PASS}
+# It charges a cut stream for what it relayed, and makes a completion of an empty 200. What it
+# leaves unbilled, it lets the account spend again.
+LITELLM_MAY_BREAK: Final[Verdicts] = {
+    HANG_UP: ("unbilled-effect",),
+    PROVIDER_ERROR: ("invented-success",),
+    PROVIDER: ("overspend",),
+}
 
 
 @dataclass(frozen=True)
@@ -114,14 +121,13 @@ TARGETS: Final = {
     "litellm": Target(
         "litellm/chargeproof.toml",
         {NO_FAULT: PASS, RACES: ("overspend",), PROVIDER: ("unbilled-effect",)},
-        # It charges a cut stream for what it relayed, and makes a completion of an empty 200.
-        may_break={HANG_UP: ("unbilled-effect",), PROVIDER_ERROR: ("invented-success",)},
+        may_break=LITELLM_MAY_BREAK,
         leave_out=("crash", "stop"),  # each restart takes 8 s
     ),
     "litellm-anthropic": Target(
         "litellm/anthropic.toml",
         {NO_FAULT: PASS, RACES: ("overspend",), PROVIDER: ("unbilled-effect",)},
-        may_break={HANG_UP: ("unbilled-effect",), PROVIDER_ERROR: ("invented-success",)},
+        may_break=LITELLM_MAY_BREAK,
         leave_out=("crash", "stop"),
     ),
     "inferrail": Target(

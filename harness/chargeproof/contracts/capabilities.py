@@ -70,6 +70,11 @@ def before_funding(file: TargetFile) -> list[Setup]:
     return first
 
 
+def is_opened_by_order(file: TargetFile) -> bool:
+    """If not, `{order}` names no account, so a target may take it for one top-up's reference."""
+    return any("order" in setup.placeholders for setup in before_funding(file))
+
+
 def capabilities(file: TargetFile, contract: Contract, terms: Terms) -> frozenset[str]:
     act = next(iter(of_kind(file, MAIN).values()))
     sent = set(names(act.templates()))

@@ -8,25 +8,20 @@ from typing import Any
 
 import msgspec
 
-from ..contracts.capabilities import before_funding, mints_keys, of_kind
+from ..contracts.capabilities import before_funding, is_opened_by_order, mints_keys, of_kind
 from ..environment.callers import SetupFailed
-from ..environment.pool import Pooled
 from ..errors import SetupError
 from ..history.events import Funded, Reading
-from ..history.story import NEVER, SUCCESS
-from ..judge.story import judge
+from ..history.story import SUCCESS
 from ..model.money import ZERO
 from ..model.operations import CHANGES, KINDS, MAIN, Role
 from ..model.plan import BY_ALIAS, NOMINAL_BUDGET, Account, Intent, Plan, Step
-from ..rules.applicability import judgeable
-from ..rules.funds import approved
-from ..rules.jobs import jobs_of, room
-from ..targetfile.schema import TargetFile
 from ..targetfile.template import Unbound, names
 from ..witness.record import WatchedIntent, new_marker
 from .amounts import Amounts
 from .attempt import Attempt, BoundIntent, OpenAccount, new_uuid
 from .calls import Calls, Result, described
+from .leftovers import left_in
 from .requests import Unsendable
 from .set_ups import SetUps
 
@@ -66,18 +61,10 @@ class Bindings:
     def close_accounts(self) -> None:
         for account in self.accounts.values():
             if account.pooled:
-                self.session.pool.give_back(account.pooled, *self._left(account, account.pooled))
-
-    def _left(self, account: OpenAccount, before: Pooled) -> tuple[Decimal, Decimal]:
-        """After a breach the target's books are not the model's, and no later plan is to blame."""
-        story, name = self.calls.story, account.name
-        least, most = room(story, name) if name in story.accounts else (before.least, before.most)
-        judged = judge(story, judgeable(self.session.binding.rules, self.terms))
-        if name in story.accounts and (judged.breaches or judged.waiting):
-            sent = (job for job in jobs_of(story, name) if job.all_visits)
-            least -= sum(job.hold for job in sent if not job.subject.acts[0].sent.audit)
-            most = approved(story, name, NEVER, NEVER)[1]
-        return ZERO if self.is_altered else least, most
+                least, most = left_in(self.calls, account.name, account.pooled)
+                self.session.pool.give_back(
+                    account.pooled, ZERO if self.is_altered else least, most
+                )
 
     async def bound_intent(self, step: Step) -> BoundIntent:
         name, intent = step.intent, self._resolved(self.plan.intent(step.intent))
@@ -209,7 +196,7 @@ class Bindings:
             amount = self.amounts.money(name).round_down(total * bound.account.scale)
             if "account" not in self._made_first:
                 values["account"] = bound.account.values["order"]
-            elif self.terms.has("top-up") and not _is_opened_by_order(self.file):
+            elif self.terms.has("top-up") and not is_opened_by_order(self.file):
                 values["order"] = bound.key if self.terms.has("keyed-top-up") else new_uuid()
         elif step.do in CHANGES or KINDS[step.do].shows_figures:
             amount, currency = self.amounts.of_change(step, bound, name, self.calls.story)
@@ -354,8 +341,3 @@ class Bindings:
         operation = self.file.operations[self.operation(kind) or kind]
         named = "account" in names([operation.templates(), operation.read])
         return named and not self.file.accounts.shared_balance
-
-
-def _is_opened_by_order(file: TargetFile) -> bool:
-    """If not, `{order}` names no account, so a target may take it for one top-up's reference."""
-    return any("order" in setup.placeholders for setup in before_funding(file))

@@ -1,0 +1,27 @@
+"""What a plan has left in an account of the pool, for the plan that takes it next."""
+
+from decimal import Decimal
+
+from ..environment.pool import Pooled
+from ..history.story import NEVER
+from ..judge.story import judge
+from ..rules.applicability import judgeable
+from ..rules.books import ledger_statements
+from ..rules.funds import approved
+from ..rules.jobs import jobs_of, room
+from .calls import Calls
+
+
+def left_in(calls: Calls, account: str, before: Pooled) -> tuple[Decimal, Decimal]:
+    """The least and the most. They allow for a defect, for which no later plan is to blame."""
+    story, session = calls.story, calls.session
+    if account not in story.accounts:
+        return before.least, before.most
+    least, most = room(story, account)
+    judged = judge(story, judgeable(session.binding.rules, session.terms))
+    if is_wrong := judged.breaches or judged.waiting:
+        sent = (job for job in jobs_of(story, account) if job.all_visits)
+        least -= sum(job.hold for job in sent if not job.subject.acts[0].sent.audit)
+    if is_wrong or (story.fired and not ledger_statements(story)):
+        most = approved(story, account, NEVER, NEVER)[1]
+    return least, most
