@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from typing import Final
 
 from ..history.events import Funded, Reading
 from ..history.story import Call, Story, per_story
@@ -14,6 +15,8 @@ from .periods import may_have_ended, unless_by_chance
 from .rule import KEPT, Breach, Check, Verdicts, Waiting
 
 FIGURES = ("approved", "spent", "held", "available")
+
+WHOLE_CHARGES: Final = ("unbilled-effect", "double-charge")
 
 
 @dataclass(frozen=True)
@@ -51,8 +54,8 @@ def read_books(story: Story, compare: Compare) -> list[Statement]:
         prompt = compare(story, call, call.start)
         start = story.seq_before(call.sent, story.terms.settle_within)
         lagged = prompt and compare(story, call, start)
-        if prompt and lagged and (prompt.rule, lagged.rule) == ("unbilled-effect", "wrong-amount"):
-            lagged = prompt  # charges that were not yet due had made up part of the missing one
+        if prompt and lagged and prompt.rule in WHOLE_CHARGES and lagged.rule == WRONG:
+            lagged = prompt  # what was not yet due had hidden a part of the charge
         statements.append(Statement(call, prompt, lagged, last[_which_books(call)] is call))
         wrong = wrong or bool(lagged)
     return statements
@@ -136,13 +139,16 @@ def _compare(story: Story, call: Call, start: int) -> Discrepancy | None:
             message = f"the books show {show(spent)} spent, and at most {show(most)} is due"
             blame = why_over(story, account, start, spent - most, "spent")
             return _blamed(story, call, blame, message)
-    column: Column = "either" if spent is None else "held"
+    unsettled = sum((job.most(start, call.end) for job in jobs if job.must_settle >= start), ZERO)
     # A bill may be so small that books which round show nothing for it.
     slack_of_one = story.terms.tolerance if story.terms.tariff else ZERO
     rebased = _began_with_spend(opening) and may_have_ended(story, opening.seq, call.end)
     for low, high in _used(reading, base, spent, totals):
         if low > most + slack:
             message = f"the books hold or charge {show(low)}, and at most {show(most)} is due"
+            column: Column = "either"
+            if spent is not None:  # an open job's hold may have made room for a wrong charge
+                column = "held" if low - spent > unsettled + slack else "spent"
             blame = why_over(story, account, start, low - most, column)
             return _blamed(story, call, blame, message)
         if (high < least - slack or (least > slack_of_one and not high)) and not rebased:
@@ -154,7 +160,6 @@ def _compare(story: Story, call: Call, start: int) -> Discrepancy | None:
     # The sum is right also if a job that cost its whole hold is never settled.
     if story.terms.reserves and spent is not None and reading.held is not None:
         held = reading.held - base.get("held", ZERO)
-        unsettled = sum((j.most(start, call.end) for j in jobs if j.must_settle >= start), ZERO)
         if held > unsettled + slack:
             message = f"the books hold {show(held)}, and at most {show(unsettled)} is unsettled"
             return _blamed(story, call, Blame("leaked-hold"), message)

@@ -40,6 +40,20 @@ CASES = (
             books(spent=10, held=0),
             having="shared-books",
         ),
+        broken(
+            "another job's hold leaves room for it",
+            *DONE,
+            act("unknown", lost(of="b"), of="b"),
+            wait(),
+            books(spent=10, held=12),
+        ),
+        broken(
+            "it shows while a later job may still be held",
+            *DONE,
+            wait(),
+            act("committed", provider(of="b", cost=3), of="b", amount=6),
+            books(spent=16, held=0),
+        ),
         broken("only the remainder shows it", *RETRIED, wait(), books(available=10)),
         broken(
             "every job is charged twice",
