@@ -4,11 +4,11 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from chargeproof.contracts import CONTRACTS
-from chargeproof.model.plan import CONTROLS, Intent, Plan, Step
+from chargeproof.model.plan import CONTROLS, NOMINAL_BUDGET, Intent, Plan, Step
 from chargeproof.model.profile import Profile
 from chargeproof.planning.machine import explore
 from chargeproof.planning.shrink import smaller, steadier
-from chargeproof.planning.workflows import step_choices
+from chargeproof.planning.workflows import step_choices, workflows
 from support.seeded import seeded
 from support.stories import terms_of
 
@@ -23,6 +23,12 @@ def explored(profile, seed, count=6):
     plans = []
     explore(step_choices(CONTRACTS[profile.terms.contract], profile), seed, count, plans.append)
     return plans
+
+
+def test_other_content_is_also_sent_where_the_budget_has_room_for_both():
+    plans = [each.plan for each in workflows(CONTRACTS["budget"], profile_of("budget"))]
+    resent = [plan for plan in plans if plan.steps == (Step(), Step(change="amount"))]
+    assert min(plan.intent("a").amount for plan in resent) * 2 <= NOMINAL_BUDGET
 
 
 def test_the_same_seed_gives_the_same_plans_and_another_gives_others():

@@ -28,6 +28,7 @@ OTHER_FORMATS: Final[tuple[Format, ...]] = ("minor", "decimal-string", "micro")
 AMOUNT_NAME: Final = re.compile(r"(amount|total|price|sum)[^/]*$", re.IGNORECASE)
 # A measured timeout within this share of the file's is the file's.
 CLOSE_ENOUGH: Final = 0.25
+LOAD_LAG: Final = 0.5  # seconds by which a busy machine may put a hang-up off
 
 
 def entries_of(session: Session, story: Story) -> list[Entry]:
@@ -171,7 +172,7 @@ def note_timeout(session: Session, story: Story) -> None:
                 ' does on a timeout was not tested. Give the real `provider-timeout`, or "none".'
             )
         session.forgo("provider-late")
-    elif abs(waited - terms.provider_timeout) > terms.provider_timeout * CLOSE_ENOUGH:
+    elif not _is_about(waited, terms.provider_timeout, LOAD_LAG if stated else 0):
         timeout = max(0.1, round(waited, 1))
         within = session.file.terms.job_within or usual_job_within(timeout, terms.settle_within)
         session.learn(Learnt(provider_timeout=timeout, job_within=max(within, terms.job_within)))
@@ -180,6 +181,10 @@ def note_timeout(session: Session, story: Story) -> None:
             f"The target waits {timeout:g} s for its provider, and {said}. The run went by"
             " what it measured. Set `provider-timeout` in [target] to match."
         )
+
+
+def _is_about(waited: float, timeout: float, lag: float) -> bool:
+    return -timeout * CLOSE_ENOUGH <= waited - timeout <= max(timeout * CLOSE_ENOUGH, lag)
 
 
 def _values(entry: Entry) -> Iterator[tuple[str, Any]]:

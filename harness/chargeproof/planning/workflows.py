@@ -185,6 +185,8 @@ def _for_one_request(choices: StepChoices) -> Iterator[Plan]:
     for step in choices.follow_ups[1:]:
         if step.do in (MAIN, "lookup"):
             yield plan(Step(fault="reply-lost"), step)
+        if step.do == MAIN and terms.has("ledger"):  # or a lack of room could stop a second run
+            yield plan(ACT, step, a=FITS_BESIDE)
     yield plan(ACT, Step(change="operation"))
     for doubt in (*DOUBTS, Step(fault="provider-late")) if terms.has("paid-once") else ():
         yield plan(doubt, Step(change="key"), a=Intent(gives_up=True))

@@ -6,8 +6,8 @@ from typing import Final
 from ..history.story import NEVER, ProviderCall, Story, per_story
 from .pricing import PricedJob
 
-# Past this share of its timeout, a target may have given up.
-NEARLY: Final = 0.9
+# Past this share of its timeout a target may have given up, since load stretches a measured one.
+NEARLY: Final = 0.7
 NO_BILL: Final = ("declined", "rejected")
 
 last_setback = per_story(lambda story: story.last_setback())

@@ -236,6 +236,14 @@ CASES = (
             having="timeout",
         ),
         untried(
+            "load has stretched the timeout that was measured",
+            funded(),
+            act("unknown", provider(slow=1)),
+            *(wait(), books(spent=0, held=12)),
+            having="timeout",
+            provider_timeout=1.3,
+        ),
+        untried(
             "with a key the job may be taken up again",
             *(funded(), ask("unknown", LIMITED), wait(), books(spent=0, held=13)),
             tariff=PRICES,
