@@ -88,12 +88,12 @@ def _each_operation_once(story: Story) -> Iterator[Event]:
     lines: set[str] = set()
     visits: set[int] = set()
     for event in story.events:
-        if isinstance(event, Arrived) and event.request:
+        if isinstance(arrived := event, Arrived) and arrived.request:
             is_due_to_a_repeat = any(c.is_work and c.start < event.seq < c.end for c in skipped)
-            is_new = event.kind != "lookup" or event.request.line not in lines
-            if is_new and event.ref in refs and not is_due_to_a_repeat:
-                visits.add(event.visit)
-            lines.add(event.request.line)
+            is_new = arrived.kind != "lookup" or arrived.request.line not in lines
+            if is_new and arrived.ref in refs and not is_due_to_a_repeat:
+                visits.add(arrived.visit)
+            lines.add(arrived.request.line)
         elif isinstance(event, Arrived) and event.kind == "callback" and event.kind not in lines:
             visits.add(event.visit)
             lines.add(event.kind)
@@ -113,16 +113,17 @@ def _new_changes(story: Story, shown: set[str]) -> Iterator[Event]:
             numbers = {each.sent.call for each in (call, *reads)}
             yield from (
                 each
-                for each in _each_lookup_once(story.events)
+                for each in _with_the_last_lookup(story)
                 if each.seq >= call.start
                 if not isinstance(each, Sent | Replied) or each.call in numbers
             )
 
 
-def _each_lookup_once(events: Sequence[Event]) -> Iterator[Event]:
-    lookups = [each for each in events if isinstance(each, Arrived) and each.kind == "lookup"]
-    earlier = {each.visit for each in lookups[:-1]}
-    return (e for e in events if not (isinstance(e, Arrived | Answered) and e.visit in earlier))
+def _with_the_last_lookup(story: Story) -> Iterator[Event]:
+    lookups = [visit.arrived.visit for visit in story.visits if visit.arrived.kind == "lookup"]
+    for event in story.events:
+        if not (isinstance(event, Arrived | Answered) and event.visit in lookups[:-1]):
+            yield event
 
 
 def _brief(text: str) -> str:

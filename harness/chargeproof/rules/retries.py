@@ -174,8 +174,8 @@ def stuck_key(story: Story) -> Verdicts:
     for subject in story.subjects if story.fired else ():
         if len(subject.acts) < 2 or (key_sharers(story, subject) and not troubled):
             continue
-        if is_another_try(story, subject):
-            continue  # it may be told for ever that the order is taken
+        if any(is_another_try(story, each) for each in (subject, *subject.sharers)):
+            continue  # whichever key lost may be told for ever that the order is taken
         latest = latest_of_each_content(subject)
         if held := held_content(subject):
             latest = [call for call in latest if call.content == held.content]
