@@ -46,8 +46,9 @@ def demo(contract: str | None, defect: str | None, listing: bool, **options: Any
 
 
 def _tour(options: dict[str, Any]) -> int:
-    # Each stop takes a few seconds, of which generating fuzz cases would be half.
-    options["phases"] = tuple(each for each in options["phases"] if each != "fuzz") or ("fuzz",)
+    # The sweep shows the defect. Fuzzing and exploration would nearly double the wait.
+    slow = {"fuzz"} if options["plans"] else {"fuzz", "explore"}
+    options["phases"] = tuple(e for e in options["phases"] if e not in slow) or options["phases"]
     verdicts = []
     for name, title in (
         ("none", "First, a charge API that gets everything right."),
