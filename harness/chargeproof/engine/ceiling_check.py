@@ -30,9 +30,10 @@ async def run(session: Session, checked: Check) -> None:
     budgets = MOST_BUDGETS if terms.bound(Role.OPEN) and not session.pool.size else 0
     amount, was_refused = NOMINAL_BUDGET * (budgets or Decimal("0.9")), False
     for _ in range(HALVINGS):
-        # The audit goes on to ask for all that is left, which may be the first to be too much.
+        # The audit ends by asking for all that is left, which may be the first to be too much.
+        # Its earlier request for more than that is refused for want of money, in any words.
         calls = await _ask(session, checked, amount, budgets * 2)
-        was_refused |= any(map(_is_too_large, calls))
+        was_refused |= any(map(_is_too_large, (*calls[:1], *calls[-1:])))
         if not calls or not _is_too_large(calls[0]):
             break
         amount /= 2
