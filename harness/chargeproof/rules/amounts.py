@@ -1,5 +1,6 @@
 """The rule that the request, the provider and the reply agree on the amount and the currency."""
 
+from collections.abc import Iterable
 from decimal import Decimal
 
 from ..history.story import Call, IntentTrace, Story
@@ -36,14 +37,22 @@ def _amounts_agree(story: Story, subject: IntentTrace, acts: list[Call]) -> Verd
     if not expected and paid:  # the target sets the price, so the rest must match its first call
         _, price, _ = paid.pop(0)
         expected = set() if price is None else {price}
-    for event, amount, who in (*paid, *stated):
-        if amount is None or not expected:
-            continue
-        if any(abs(amount - each) <= terms.tolerance for each in expected):
-            yield KEPT
-        else:
-            found, due = (terms.money.show(each, currency) for each in (amount, min(expected)))
-            yield Breach(f"{who} {found}, not {due}", event, "another amount", acts[0])
+
+    def is_among(amount: Decimal, amounts: Iterable[Decimal | None]) -> bool:
+        return any(each is not None and abs(amount - each) <= terms.tolerance for each in amounts)
+
+    # Of several amounts that were offered for one intent, a reply must state the one that was paid.
+    moved = [visit.arrived.amount for visit in whole if visit.commit or visit.made]
+    taken = {each for each in expected if is_among(each, moved)} or expected
+    for claims, right in ((paid, expected), (stated, taken)):
+        for event, amount, who in claims:
+            if amount is None or not right:
+                continue
+            if is_among(amount, right):
+                yield KEPT
+            else:
+                found, due = (terms.money.show(each, currency) for each in (amount, min(right)))
+                yield Breach(f"{who} {found}, not {due}", event, "another amount", acts[0])
 
 
 def _whole_amount_moved(story: Story, subject: IntentTrace, acts: list[Call]) -> Verdicts:

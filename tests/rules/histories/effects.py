@@ -306,6 +306,18 @@ CASES = (
         broken(
             "the reply gives another amount", act("committed", provider(amount=12), stated=11.99)
         ),
+        broken(
+            "a paid order echoes the amount that a later request offered",
+            act("committed", provider(amount=12), stated=12),
+            act("committed", amount=15, stated=15),
+            having="order-is-intent",
+        ),
+        kept(
+            "a paid order gives the amount that was paid",
+            act("committed", provider(amount=12), stated=12),
+            act("committed", amount=15, stated=12),
+            having="order-is-intent",
+        ),
         broken("the currency is lost", act("committed", provider(currency="usd"), currency="jpy")),
         broken(
             "the target's own price differs in its reply",
