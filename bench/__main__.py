@@ -12,14 +12,14 @@ from .support import HERE
 
 ROUNDS = int(os.environ.get("ROUNDS", "3"))
 # In this order, since a command's peak memory counts all that its parent has imported.
-PARTS = ("throughput", "commands", "peers", "finding")
+PARTS = ("throughput", "commands", "extremes", "peers", "finding")
 GROUPS = ("idempotent", "budget", "wallet", "prepay", "platform", "field")
 PEERS = ("schemathesis", "handwritten")
 
 
 @click.command()
 @click.argument("words", nargs=-1, metavar="[PART|GROUP]...", type=click.Choice(PARTS + GROUPS))
-@click.option("--seed", default=1, show_default=True, help="For `finding`; the first, for `peers`.")
+@click.option("--seed", default=1, show_default=True, help="For `peers`, the first seed.")
 @click.option("--seeds", type=click.IntRange(1), default=1, help="How many seeds `peers` runs.")
 @click.option("--peer", "peers", type=click.Choice(PEERS), multiple=True, default=PEERS)
 @click.option("--sample", type=click.IntRange(1), default=20, help="How many defects to time.")
@@ -32,7 +32,7 @@ PEERS = ("schemathesis", "handwritten")
 def main(
     words: tuple[str, ...], seed: int, seeds: int, peers: list[str], sample: int, results: Path
 ) -> None:
-    """Run throughput, commands, peers and finding, or those named.
+    """Run throughput, commands, extremes, peers and finding, or those named.
 
     A GROUP, which is a contract or `field`, narrows `peers`.
     """
@@ -44,6 +44,7 @@ def main(
         with TemporaryDirectory(prefix="chargeproof-bench-") as folder:
             arguments = {
                 "peers": (groups or GROUPS, peers, range(seed, seed + seeds), results),
+                "extremes": (Path(folder), sample, seed),
                 "finding": (Path(folder), results, sample, seed),
             }.get(part, (Path(folder), ROUNDS))
             lines: Iterator[str] = import_module(f"bench.{part}").measure(*arguments)

@@ -57,11 +57,14 @@ def wait_for(port: int) -> None:
 
 
 @contextmanager
-def counting_server(latency: float = 0, provider: int | None = None) -> Iterator[dict[str, str]]:
+def counting_server(
+    latency: float = 0, provider: int | None = None, timeout: float = 1
+) -> Iterator[dict[str, str]]:
     """Yields the variables that bench/chargeproof.toml reads."""
     witness = provider or free_port()
     url = f"http://127.0.0.1:{witness}"
-    with serving(["bench.server"], LATENCY=str(latency), PROVIDER_URL=url) as port:
+    times = {"LATENCY": str(latency), "PROVIDER_TIMEOUT": str(timeout)}
+    with serving(["bench.server"], PROVIDER_URL=url, **times) as port:
         yield {"BENCH_PORT": str(port), "BENCH_WITNESS": str(witness)}
 
 
