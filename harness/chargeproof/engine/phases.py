@@ -20,6 +20,7 @@ from ..planning.trace import points
 from ..planning.workflows import step_choices, workflows
 from ..rules.rule import Rule
 from ..runner.calls import Calls
+from ..runner.drawn import Drawn
 from ..runner.plan_run import PlanRun, Queue, shared_faults
 from ..runner.scheduler import Scheduler
 from . import (
@@ -76,7 +77,8 @@ class Phases:
     @property
     def owes_plans(self) -> bool:
         """Whether stopping now would leave the sweep, an audit or a watch undone."""
-        return self._owes_plans or bool(self.scheduler.lingering) or self.scheduler.watches.are_owed
+        is_watching = bool(self.scheduler.lingering) or self.scheduler.watches.are_owed
+        return self._owes_plans or self.sweep.queue.is_holding_back or is_watching
 
     async def check(self, whole: bool = True) -> Calls:
         session = self.session
@@ -121,23 +123,15 @@ class Phases:
         first, session, sweep = await self.check(), self.session, self.sweep
         if session.terms.has("plans"):
             self._measure_the_timeout()
+        options, sweeps = self.options, "sweep" in self.options.phases
         async with AsyncExitStack() as stack:
-            explored = None if self.options.fail_fast else await self._explored(stack, first)
-            fuzzed = None if self.options.fail_fast else self._fuzzed(first)
             self._enter("sweep")
-            if "sweep" in self.options.phases:
+            if sweeps:
                 self._begin_the_sweep(written, first)
-            await self._run(sweep.queue, quick_only=True)
-            await self._follow_up()
-            if self.options.max_time or self.options.fail_fast or self.scheduler.serial:
-                self._enter("crashes")
-                await self._finish_the_sweep()
-            if self.options.max_time:  # so that only exploration and fuzzing can be cut short
-                await self.scheduler.take_stock()
-                self._queue_owed_watches()
-                await self._run(sweep.queue)
-                self._owes_plans = False
-            if self.options.fail_fast:  # nothing was drawn that might never run
+            explored = None if options.fail_fast else await self._explored(stack, first)
+            fuzzed = None if options.fail_fast else self._fuzzed(first)
+            await self._sweep_ahead(explored)
+            if options.fail_fast:  # nothing was drawn that might never run
                 explored, fuzzed = await self._explored(stack, first), self._fuzzed(first)
             # Explored plans share the sweep's restarts.
             self._enter("exploration and crashes" if explored else "crashes")
@@ -150,7 +144,7 @@ class Phases:
                 await self._run(self._queue(self._mine(await fuzzed)))
         await self._close()
         sweep.conclude()
-        self._gaps.conclude(self.book, whole="sweep" in self.options.phases)
+        self._gaps.conclude(self.book, whole=sweeps)
 
     async def replay(self, asked: scenarios.Replay) -> None:
         await self.check()
@@ -205,9 +199,29 @@ class Phases:
         self._planned += len(mine)
         sweep.begin(self._mine(workflows(session.contract, session.profile)), check.story)
 
-    async def _finish_the_sweep(self, explored: AsyncIterator[PlanRun] | None = None) -> None:
+    async def _sweep_ahead(self, explored: Drawn | None) -> None:
+        """As much of the sweep as must not wait for exploration, which fills its idle lanes."""
+        options, queue = self.options, self.sweep.queue
+        self._owes_plans = "sweep" in options.phases
+        may_stop = options.fail_fast or (options.max_time and self._owes_plans)
+        goes_first = may_stop or self.scheduler.serial
+        # A breach ends the overlap, so that it is followed up soon.
+        await self._run(
+            queue, lambda: None if goes_first or self.book.filed else explored, quick_only=True
+        )
+        await self._follow_up()
+        if goes_first:
+            self._enter("crashes")
+            await self._finish_the_sweep()
+        if options.max_time:  # so that only exploration and fuzzing can be cut short
+            await self.scheduler.take_stock()
+            self._queue_owed_watches()
+            await self._run(queue)
+            self._owes_plans = False
+
+    async def _finish_the_sweep(self, explored: Drawn | None = None) -> None:
         self.sweep.try_missed_again()
-        await self._run(self.sweep.queue, explored)
+        await self._run(self.sweep.queue, lambda: explored)
         while self.sweep.try_missed_again():
             await asyncio.sleep(IDLE_SECONDS)  # for a breaker that sent the target another way
             await self._run(self.sweep.queue)
@@ -220,22 +234,25 @@ class Phases:
         self._owes_plans |= bool(owed)
         self.sweep.queue.add(PlanRun(plan, "sweep", watched=True) for plan in owed)
 
-    async def _explored(self, stack: AsyncExitStack, check: Calls) -> AsyncIterator[PlanRun] | None:
+    async def _explored(self, stack: AsyncExitStack, check: Calls) -> Drawn | None:
         """Explored plans are drawn in a child process, while the sweep runs."""
         if "explore" not in self.options.phases or not self.options.plans:
             return None
-        seen = tuple((f.point, f.kind) for f in points(check.story, 0) if not f.unnamed)
+        found = [each for each in points(check.story, 0) if not each.unnamed]
+        seen = tuple((each.point, each.kind) for each in found)
+        # Many drawn faults aim at a point that their intent has passed, and must not wait for it.
+        reaches_in = max((each.seconds for each in found), default=0)
         choices = replace(step_choices(self.session.contract, self.session.profile), points=seen)
         plans = await stack.enter_async_context(exploring(choices, self.seed, self.options.plans))
 
         async def runs() -> AsyncIterator[PlanRun]:
             async for plan in plans:
-                for run in self._mine([PlanRun(plan, "explore")]):
+                for run in self._mine([PlanRun(plan, "explore", reaches_in=reaches_in)]):
                     if not self.session.profile.lacks(plan):
                         self._planned += 1
                         yield run
 
-        return runs()
+        return await stack.enter_async_context(self.scheduler.drawing(runs()))
 
     def _fuzzed(self, check: Calls) -> Awaitable[list[PlanRun]] | None:
         if not self.session.terms.has("fuzz"):
@@ -301,13 +318,16 @@ class Phases:
         return queue
 
     async def _run(
-        self, queue: Queue, drawn: AsyncIterator[PlanRun] | None = None, quick_only: bool = False
+        self,
+        queue: Queue,
+        filler: Callable[[], Drawn | None] = lambda: None,
+        quick_only: bool = False,
     ) -> list[asyncio.Task[None]]:
         if not self.options.fail_fast or not self.checked:
-            return await self.scheduler.run(queue, drawn, quick_only=quick_only)
+            return await self.scheduler.run(queue, filler, quick_only=quick_only)
         while True:
             filed = self.book.filed
-            await self.scheduler.run(queue, drawn, lambda: self.book.filed > filed, quick_only)  # noqa: B023
+            await self.scheduler.run(queue, filler, lambda: self.book.filed > filed, quick_only)  # noqa: B023
             await self._follow_up()
             if self.book.filed == filed:
                 return []

@@ -22,7 +22,8 @@ class PlanLog:
         self.secrets = secrets
         self._recorder = recorder
         self._numbers = 0
-        self._spec = began.spec
+        # Whether its requests may hold anything at all.
+        self.fuzzed = any(step.patch or step.invalid for step in began.spec.steps)
         self.record(began)
 
     def record(self, event: E) -> E:
@@ -33,11 +34,6 @@ class PlanLog:
         elif isinstance(event, Committed):
             self._recorder.late.add(self.plan)
         return event
-
-    @property
-    def fuzzed(self) -> bool:
-        """Whether its requests may hold anything at all."""
-        return any(step.patch or step.invalid for step in self._spec.steps)
 
     def fired(self, fault: str, note: str = "", **rest: Any) -> None:
         self.record(Fired(fault=fault, note=note, **rest))

@@ -1,7 +1,8 @@
 """history.jsonl: written as the run goes, and read back one story at a time."""
 
 import time
-from collections.abc import Iterator
+from array import array
+from collections.abc import Iterator, MutableSequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Final, TypeVar
@@ -83,7 +84,7 @@ class History:
     closed: bool = False
     seconds: float = 0.0
     events: int = 0
-    _offsets: dict[int, list[int]] = field(default_factory=dict)
+    _offsets: dict[int, MutableSequence[int]] = field(default_factory=dict)
 
     @classmethod
     def read(cls, path: Path) -> "History":
@@ -93,7 +94,7 @@ class History:
             if history is None:
                 history = cls._open(path, head, line)
             elif head.plan:
-                history._offsets.setdefault(head.plan, []).append(offset)
+                history._offsets.setdefault(head.plan, array("Q")).append(offset)
             else:
                 history._note(_decode(_EVENTS, line, path, offset))
             history.events += 1

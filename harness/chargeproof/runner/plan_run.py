@@ -50,13 +50,17 @@ class Queue:
         self.calm: deque[PlanRun] = deque()
         self.alone: deque[PlanRun] = deque()
         self.waves: dict[object, list[PlanRun]] = {}
-        self._waits: Callable[[Plan], bool] = lambda _: False
+        self._waits: Callable[[Plan], bool] | None = None
         self._held: list[PlanRun] = []
         self.add(runs)
 
+    @property
+    def is_holding_back(self) -> bool:
+        return self._waits is not None
+
     def hold_back(self, waits: Callable[[Plan], bool], until: asyncio.Future[None]) -> None:
         def release(_: object) -> None:
-            held, self._held, self._waits = self._held, [], lambda _: False
+            held, self._held, self._waits = self._held, [], None
             self.add(held)
 
         self._waits = waits
@@ -64,7 +68,7 @@ class Queue:
 
     def add(self, runs: Iterable[PlanRun]) -> None:
         for run in runs:
-            if self._waits(run.plan):
+            if self._waits and self._waits(run.plan):
                 self._held.append(run)
             elif run.alone or self._takes_turns(run.plan):
                 self.alone.append(run)

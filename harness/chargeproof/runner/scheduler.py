@@ -17,6 +17,7 @@ from .bindings import Bindings
 from .calls import Calls
 from .concurrency import Concurrency
 from .control import send_control
+from .drawn import Drawn
 from .execution import Execution
 from .health import USUAL, Control, Health
 from .plan_run import PlanRun, Queue, shared_faults
@@ -63,25 +64,35 @@ class Scheduler:
     def queue(self, runs: Iterable[PlanRun] = ()) -> Queue:
         return Queue(self.takes_turns, runs, shares=not self.session.commands)
 
+    @asynccontextmanager
+    async def drawing(self, runs: AsyncIterator[PlanRun]) -> AsyncIterator[Drawn]:
+        drawn = Drawn(runs, self._freed.set)
+        fetching = self._group.create_task(drawn.fetch())
+        try:
+            yield drawn
+        finally:
+            fetching.cancel()
+            await asyncio.wait([fetching])
+
     async def run(
         self,
         queue: Queue,
-        drawn: AsyncIterator[PlanRun] | None = None,
+        filler: Callable[[], Drawn | None] = lambda: None,
         pause: Callable[[], bool] = lambda: False,
         quick_only: bool = False,
     ) -> list[asyncio.Task[None]]:
         """Returns when each plan has ended or only waits, or when `pause` asks for that.
 
-        What is quick goes first, so that findings come early. Plans that are still being `drawn`
-        fill the lanes that the queue leaves free.
+        What is quick goes first, so that findings come early. The `filler` gives plans for
+        the lanes that the queue leaves free.
         """
         calm, tasks = Barrier(self.session, self._group, alone=False, disruptive=False), []
         while not pause():
-            if not queue.calm and drawn and self._has_room(1):
-                if following := await anext(drawn, None):
-                    queue.add([following])
+            if not queue.calm and (drawn := filler()) and drawn.has_more and self._has_room(1):
+                if drawn.is_ready:
+                    queue.add([drawn.take()])
                 else:
-                    drawn = None
+                    await self._lane_freed()
             elif queue.calm and queue.calm[0].watched and queue.waves and not self._busy:
                 tasks += await self._next_wave(queue)  # or it would end the watch
             elif queue.calm and self._has_room(self.session.profile.width(queue.calm[0].plan)):

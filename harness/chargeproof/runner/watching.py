@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
 from typing import Final
 
 from ..history.events import Fired, Watched
@@ -36,34 +37,53 @@ def _way_of_doubt(story: Story, subject: IntentTrace) -> Iterator[Hashable]:
         yield last.sent.operation, *signs, upsets, last.outcome, last.reply and last.reply.status
 
 
+@dataclass(frozen=True)
+class Claim:
+    story: Story
+    ways: set[Hashable]
+    is_watched: bool  # if not, its plan must be run again
+
+    @property
+    def is_explored(self) -> bool:
+        return self.story.began.purpose == "explore"
+
+
 class Watches:
-    """One intent is watched for each way of leaving one in doubt."""
+    """One intent is watched for each way of leaving one in doubt.
+
+    The sweep faults what its own watches show, so an explored plan never takes one from it.
+    """
 
     def __init__(self) -> None:
-        self._covered: set[Hashable] = set()
-        self._running: list[Story] = []
-        self._owed: list[Plan] = []
+        self._swept: set[Hashable] = set()
+        self._explored: set[Hashable] = set()
+        self._claims: list[Claim] = []
 
     def claim(self, story: Story, now: bool) -> bool:
         """Whether this plan is to be watched. If it cannot be `now`, it is run again later."""
-        if not (ways := ways_of_doubt(story) - self._covered):
+        claim = Claim(story, ways_of_doubt(story) - self._swept, now)
+        covered = self._explored if claim.is_explored else self._swept
+        if claim.ways <= covered:
             return False
-        self._covered |= ways
-        if not now:
-            self._owed.append(story.began.spec)
-        elif not any(event.is_own for event in _restarts(story)):
-            self._running.append(story)
+        covered |= claim.ways
+        if not now or not any(event.is_own for event in _restarts(story)):
+            self._claims.append(claim)
         return now
 
     @property
     def are_owed(self) -> bool:
-        return bool(self._owed) or any(map(_restarts, self._running))
+        return any(map(self._is_owed, self._claims))
 
     def take_owed(self) -> list[Plan]:
-        """Also those that met a later restart, which may have wiped out the job to be seen."""
-        owed = [*self._owed, *(story.began.spec for story in self._running if _restarts(story))]
-        self._owed, self._running = [], [each for each in self._running if not _restarts(each)]
+        owed = [claim.story.began.spec for claim in self._claims if self._is_owed(claim)]
+        self._claims = [claim for claim in self._claims if not self._is_owed(claim)]
         return owed
+
+    def _is_owed(self, claim: Claim) -> bool:
+        """A later restart may have wiped out the job that was to be seen."""
+        if claim.is_explored and claim.ways <= self._swept:
+            return False
+        return not claim.is_watched or bool(_restarts(claim.story))
 
 
 def _restarts(story: Story) -> list[Fired]:

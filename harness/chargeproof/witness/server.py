@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from sys import intern
 from typing import Final
 from urllib.parse import urlsplit
 
@@ -217,7 +218,8 @@ def message_of(connection: web.BaseRequest, raw: bytes) -> Message:
     def clean(text: str) -> str:
         return text.encode(errors="replace").decode()
 
-    headers = {name.lower(): clean(value) for name, value in connection.headers.items()}
+    # The witness keeps the request of every object, so their names are shared.
+    headers = {intern(name.lower()): clean(value) for name, value in connection.headers.items()}
     text = raw.decode(errors="replace")
     body = bodies.parse(headers.get("content-type", ""), text)
     url = clean(connection.rel_url.raw_path_qs)
