@@ -55,6 +55,10 @@ class Callback(Table):
     def shown(self) -> frozenset[str]:
         return frozenset(names(self.templates()))
 
+    def shown_of(self, in_the_object: frozenset[str]) -> frozenset[str]:
+        """With the placeholders that `{object}` brings along."""
+        return self.shown | in_the_object if "object" in self.shown else self.shown
+
     def for_events(self, route: str, body: Any, events: dict[str, Event]) -> list["Callback"]:
         """One webhook for each of a route's events that this one asks for."""
         return [

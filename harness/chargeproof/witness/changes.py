@@ -80,7 +80,7 @@ class Changes:
         other = route.replies.get(entry.reply or "")
         answer = view.answer(other) if other else view.success(template)
         # A whole stream is as good as a bill, since its reader can count what it got.
-        bills = "cost" in template.shown or not self._provider.terms.has("shown-cost")
+        bills = self._provider.bills(template.shown)
         final = bills and bool(view.values["final"]) and not route.receipt
         return Outcome(answer, "ok", entry, final=final, refusal=entry.refusal)
 

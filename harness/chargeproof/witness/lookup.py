@@ -117,7 +117,7 @@ class Lookup:
 
     def _is_final(self, entry: Entry) -> bool:
         shown = entry.route.shown if self._route.as_made else self._route.shown
-        bills = "cost" in shown or not self._provider.terms.has("shown-cost")
+        bills = self._provider.bills(shown)
         status = entry.state.status
         return status in ("failed", "voided") or (bills and entry.final and status != "pending")
 

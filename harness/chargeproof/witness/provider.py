@@ -57,6 +57,10 @@ class Provider:
             return Money("units", price=prices.limit_unit)
         return self.file.money_of(route.money)
 
+    def bills(self, shown: frozenset[str]) -> bool:
+        """Whether a message with these placeholders is a bill. With no cost anywhere, each is."""
+        return "cost" in shown or not self.terms.has("shown-cost")
+
     def key_in(self, route: Route, request: Message) -> str | None:
         return text_at(route.read.get("key") or KEY_HEADERS, request)
 

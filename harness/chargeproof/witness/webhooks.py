@@ -116,7 +116,7 @@ class Webhooks:
     def _earlier(self, delivery: Delivery) -> Delivery | None:
         """What the provider may have said before: a provisional bill, or that it was pending."""
         entry, callback = delivery.entry, delivery.callback
-        if "final" not in callback.shown and "pending" not in callback.on:
+        if "final" not in callback.shown_of(entry.route.shown) and "pending" not in callback.on:
             return None
         view = self._provider.views.of(entry, status="pending")
         if "pending" not in callback.on:
@@ -136,7 +136,7 @@ class Webhooks:
         """The target may act on a webhook from the moment that it is sent."""
         entry, callback, view = delivery.entry, delivery.callback, delivery.view
         request, log = await self._request(delivery, forged), entry.intent.log
-        bills = "cost" in callback.shown or not self._provider.terms.has("shown-cost")
+        bills = self._provider.bills(callback.shown_of(entry.route.shown))
         final = view.status == "failed" or (bills and view.values["final"])
         visit = log.number()
         log.record(Arrived(visit=visit, kind="callback", route="callback", ref=entry.intent.ref))
