@@ -67,6 +67,12 @@ def test_check_shows_both_sides_and_what_cannot_be_tested(bench, shop):
     assert (ran.status, lines[-1]) == (0, "The set-up works. Next: chargeproof run")
 
 
+def test_check_names_the_tables_that_it_did_not_reach(bench, shop):
+    assert "did not reach" not in bench.check().output
+    bench.file["witness"]["lookup"] = {"request": "GET /effects/{job}", "reply": {"id": "{id}"}}
+    assert "This check did not reach [witness.lookup]." in bench.check().output
+
+
 def test_progress_is_plain_lines_without_a_terminal(bench, shop):
     output = bench.sweep().output
     assert output.startswith("· opening check\n· sweep\n")

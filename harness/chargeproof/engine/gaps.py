@@ -57,6 +57,17 @@ class Gaps:
                 " what it is aimed at, or leave it out with --faults."
             )
 
+    def note_untried(self) -> None:
+        """A check makes few calls, and a mistake in any other table would show only in a run."""
+        file, is_own = self._session.file, self._session.binding.loaded.is_own
+        routes = file.witness.routes if file.witness else {}
+        untried = {
+            "operations": [name for name in file.operations if name not in self._sent],
+            "witness": [n for n, r in routes.items() if n not in self._called and r.kind != "stub"],
+        }
+        if tables := [f"[{t}.{name}]" for t in untried for name in untried[t] if is_own(t, name)]:
+            self._session.note(f"This check did not reach {', '.join(tables)}.")
+
     def conclude_replay(self, book: Findings, plan: Plan) -> None:
         self.conclude(book, whole=False)
         if not book.findings() and (unfired := plan.planned_faults() - {*+book.fired}):

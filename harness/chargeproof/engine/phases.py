@@ -117,6 +117,7 @@ class Phases:
         self.checked = first
         if not whole:  # what only looks late is confirmed, or `check` would pass it
             await self._follow_up()
+            self._gaps.note_untried()
         return first
 
     async def everything(self, written: Sequence[Plan]) -> None:

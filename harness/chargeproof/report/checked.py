@@ -85,15 +85,16 @@ def _each_operation_once(story: Story) -> Iterator[Event]:
     kept = {call.sent.call for call in shown.values()}
     skipped = [call for call in story.calls if call.sent.call not in kept]
     refs = {call.sent.ref for call in shown.values()}
-    lines: set[str] = set()
+    lines: set[object] = set()
     visits: set[int] = set()
     for event in story.events:
         if isinstance(arrived := event, Arrived) and arrived.request:
             is_due_to_a_repeat = any(c.is_work and c.start < event.seq < c.end for c in skipped)
-            is_new = arrived.kind != "lookup" or arrived.request.line not in lines
+            asked = arrived.request.line, arrived.point
+            is_new = arrived.kind != "lookup" or asked not in lines
             if is_new and arrived.ref in refs and not is_due_to_a_repeat:
                 visits.add(arrived.visit)
-            lines.add(arrived.request.line)
+            lines.add(asked)
         elif isinstance(event, Arrived) and event.kind == "callback" and event.kind not in lines:
             visits.add(event.visit)
             lines.add(event.kind)
