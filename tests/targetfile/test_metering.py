@@ -17,7 +17,8 @@ SIZINGS = {"priced-input", "optional-ceiling", "sized-by-input", "one-size", "li
 
 
 def bound(text, preset="openai"):
-    head = f'preset = "{preset}"\ntarget.start = ["x"]\ncallers = [{{values.model = "m"}}]\n'
+    head = f'preset = "{preset}"\ntarget.start = ["x"]\n'
+    head += 'callers = [{ values.model = "m", headers.x-api-key = "{account}" }]\n'
     return bind(parse(Source(Path("chargeproof.toml"), head + text)))
 
 

@@ -10,7 +10,7 @@ from chargeproof.targetfile.source import Source
 
 FILE = """preset = "openai"
 target = {{ url = "{url}", provider-timeout = "60s" }}
-callers = [{{ values = {{ model = "m" }} }}]
+callers = [{{ values.model = "m", headers.x-api-key = "{{account}}" }}]
 prices = {{ input = "0.01", cached = "0.001", output = "0.1", call = "1" }}
 terms.budget = 100
 witness.use = ["openai", "openai-responses", "openai-embeddings", "anthropic"]

@@ -19,7 +19,7 @@ from ..targetfile.load import Loaded
 from ..targetfile.source import Place
 from ..targetfile.template import names
 from ..targetfile.witness import PAYING
-from . import CONTRACTS, commands, declarations, metering, operations
+from . import CONTRACTS, accounts, commands, declarations, metering, operations
 from .capabilities import (
     capabilities,
     cast,
@@ -58,6 +58,8 @@ def bind(loaded: Loaded, extra_rules: Iterable[Rule] = (), proxy_provider: bool 
     _check_target(loaded)
     _check_gates(loaded, rules)
     environment = placeholders.check(loaded)
+    loaded = accounts.settled(loaded, contract)
+    file = loaded.file
     declared = declarations.read(loaded)
     terms = _terms(loaded, contract, declared)
     proxied = [PROVIDER_LINK] if proxy_provider and terms.truth == "witness" else []

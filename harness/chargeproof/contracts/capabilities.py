@@ -8,7 +8,7 @@ from ..history.secrets import SENSITIVE_NAME
 from ..links.stores.command import StoreProtocol
 from ..model import faults
 from ..model.capabilities import Capability
-from ..model.operations import CHANGES, KINDS, MAIN
+from ..model.operations import CHANGES, KINDS, MAIN, Role
 from ..model.terms import Terms
 from ..targetfile.requests import Operation, Setup
 from ..targetfile.schema import Caller, TargetFile
@@ -50,6 +50,7 @@ def mints_keys(file: TargetFile, part: str | None = None) -> bool:
     opening = [*of_kind(file, "fund").values()]
     minting = [*opening, *(each for each in file.setup.values() if each.per == "account")]
     minted = {name for each in minting for name in each.read}
+    minted |= set() if len(file.accounts.pool) == 1 else {"account"}
     callers = [cast(file)[part]] if part else file.callers
     return not minted.isdisjoint(names([[each.headers, each.query] for each in callers]))
 
@@ -267,7 +268,10 @@ def _parts(file: TargetFile, contract: Contract, keyed: bool) -> Iterator[str]:
     owned |= {name for fund in of_kind(file, "fund").values() for name in fund.read}
     for operation in file.operations.values():
         if owned.intersection(names(operation.templates())):
-            yield from (f"intrude.{operation.kind}", "intruder")
+            yield f"intrude.{operation.kind}"
+            kind = KINDS[operation.kind]
+            if kind.about_intent or kind.role is Role.BOOKS:  # anyone may pay into an account
+                yield "intruder"
 
 
 def store_protocols(file: TargetFile) -> dict[str, StoreProtocol]:

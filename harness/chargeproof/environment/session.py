@@ -78,6 +78,7 @@ class Session:
         self.commands: Commands | None = None  # for a target that is a command
         self.in_flight: set[PlanLog] = set()
         self.doubts: list[str] = []
+        self._notes: set[str] = set()
         self.found_evidence: str | None = None  # where replies show the provider's id
         self.over_budget: set[str] = set()  # how the target words a 429 that is no rate limit
         self.next_plan = count(1).__next__
@@ -113,7 +114,9 @@ class Session:
             self.forgo(fault)
 
     def note(self, note: str) -> None:
-        self.recorder.record(Noted(note=self.secrets.scrub_everything(note)))
+        if note not in self._notes:
+            self._notes.add(note)
+            self.recorder.record(Noted(note=self.secrets.scrub_everything(note)))
 
     def doubt(self, reason: str) -> None:
         reason = self.secrets.scrub_everything(reason)

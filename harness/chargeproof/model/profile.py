@@ -95,7 +95,8 @@ class Profile(Struct, frozen=True, kw_only=True):
             return 1
         if self.terms.slots and not self.terms.locks_account:
             return self.capacity
-        strangers = {plan.intent(s.intent).account for s in plan.steps if s.by == "stranger"}
+        others = (step for step in plan.steps if step.by in ("stranger", "intruder"))
+        strangers = {plan.intent(step.intent).account for step in others}
         return min(self.capacity, len(plan.account_names()) + len(strangers))
 
     def lacks(self, plan: Plan) -> str | None:

@@ -2,28 +2,24 @@
 
 from dataclasses import replace
 from decimal import Decimal
-from functools import partial
 from itertools import count
 from typing import Any
 
 import msgspec
 
-from ..contracts.capabilities import before_funding, is_opened_by_order, mints_keys, of_kind
+from ..contracts.capabilities import is_opened_by_order, mints_keys, of_kind
 from ..environment.callers import SetupFailed
-from ..errors import SetupError
-from ..history.events import Funded, Reading
 from ..history.story import SUCCESS
-from ..model.money import ZERO
 from ..model.operations import CHANGES, KINDS, MAIN, Role
-from ..model.plan import BY_ALIAS, NOMINAL_BUDGET, Account, Intent, Plan, Step
-from ..targetfile.template import Unbound, names
+from ..model.plan import BY_ALIAS, Account, Intent, Plan, Step
+from ..targetfile.template import Unbound
 from ..witness.record import WatchedIntent, new_marker
+from .accounts import Accounts
 from .amounts import Amounts
-from .attempt import Attempt, BoundIntent, OpenAccount, new_uuid
-from .calls import Calls, Result, described
-from .leftovers import left_in
+from .attempt import Attempt, BoundIntent, new_uuid
+from .calls import Calls, Result
 from .requests import Unsendable
-from .set_ups import SetUps
+from .set_ups import REFUSALS, SetUps
 
 
 class Bindings:
@@ -32,44 +28,24 @@ class Bindings:
         self.session = session = calls.session
         self.terms, self.file = session.terms, session.file
         self.amounts, self.set_ups = Amounts(session), SetUps(calls)
-        self.accounts: dict[str, OpenAccount] = {}
+        self.accounts = Accounts(calls, plan, self._bare, self.call)
         self.intents: dict[str, BoundIntent] = {}
         self.markers: dict[str, WatchedIntent] = {}
-        self._alias = f"alias-{new_uuid()}"
         self.is_alone = False  # so that a call with no marker can only be this plan's
         self.is_altered = False  # a set-up has changed what the models know of an account
         self._copies = count(2)
-        self._before_funding = before_funding(self.file)
-        self._made_first = {name for each in self._before_funding for name in each.read}
+        self._made_first = {name for each in self.accounts.before_funding for name in each.read}
 
     def operation(self, kind: str) -> str | None:
         return next(iter(of_kind(self.file, kind)), None)
 
-    async def account(self, name: str, tenant: str = "owner") -> OpenAccount:
-        full = name if tenant == "owner" else f"{name}@{tenant}"
-        if full not in self.accounts:
-            spec = self.plan.accounts.get(name) or Account()
-            try:
-                await self.set_ups.despite_restarts(partial(self._open, full, tenant, spec))
-            except Unbound as error:
-                raise SetupError(
-                    f"An account could not be opened: a request names {{{error}}}, which no earlier"
-                    " reply gave. Check `read` in each request that opens one."
-                ) from None
-        return self.accounts[full]
-
     def close_accounts(self) -> None:
-        for account in self.accounts.values():
-            if account.pooled:
-                least, most = left_in(self.calls, account.name, account.pooled)
-                self.session.pool.give_back(
-                    account.pooled, ZERO if self.is_altered else least, most
-                )
+        self.accounts.close(self.is_altered)
 
     async def bound_intent(self, step: Step) -> BoundIntent:
         name, intent = step.intent, self._resolved(self.plan.intent(step.intent))
         if name not in self.intents:
-            account = await self.account(intent.account)
+            account = await self.accounts.named(intent.account)
             self.intents[name] = BoundIntent(
                 name, intent, account, *self.amounts.of_intent(intent, account)
             )
@@ -86,7 +62,7 @@ class Bindings:
         if step.do == MAIN and (step.invalid or step.by == "anonymous" or unkeyed_repeat):
             return self.twin(own)
         if step.by == "stranger":
-            account = await self.account(intent.account, "stranger")
+            account = await self.accounts.named(intent.account, "stranger")
             # Jobs, counters, orders and changes are told apart by markers, so there those differ.
             apart = not self.terms.capabilities.isdisjoint({"ledger", "counted", "order-is-intent"})
             apart = apart or any(each.do in CHANGES for each in self.plan.steps)
@@ -135,7 +111,13 @@ class Bindings:
         attempt = await self._bare(step, bound)
         kind = KINDS[step.do]
         if kind.role in (Role.WORK, Role.PREPARE):
-            await self._set_up(bound, attempt)
+            try:
+                await self._set_up(bound, attempt)
+            except SetupFailed as failure:
+                if failure.status not in REFUSALS or not self._give_own_names(bound):
+                    raise
+                attempt = await self._bare(step, bound)
+                await self._set_up(bound, attempt)
         for earlier in (KINDS[name] for name in kind.after if self.terms.binds(name)):
             if earlier.issues_token:
                 await self._token_first(earlier.name, step, bound)
@@ -190,7 +172,7 @@ class Bindings:
         name = intent.operation if step.do == MAIN else self.operation(step.do) or step.do
         operation = self.file.operations[name]
         amount, currency = self.amounts.of_step(step, bound)
-        values: dict[str, Any] = {"account": self._alias} if step.change == BY_ALIAS else {}
+        values: dict[str, Any] = {"account": self.accounts.alias} if step.change == BY_ALIAS else {}
         if KINDS[step.do].role is Role.OPEN:
             total = step.amount or (self.plan.accounts.get(intent.account) or Account()).funds
             amount = self.amounts.money(name).round_down(total * bound.account.scale)
@@ -205,7 +187,7 @@ class Bindings:
         part = {"intruder": "stranger", "unprivileged": "owner"}.get(step.by, step.by)
         own = bound.account
         if step.by == "intruder" and mints_keys(self.file):
-            own = await self.account(intent.account, "stranger")
+            own = await self.accounts.named(intent.account, "stranger")
         if operation.role and step.by in ("owner", "sibling", "stranger"):
             part = f"role.{operation.role}"
         ref = bound.other_ref if step.change == "ref" else bound.ref
@@ -248,6 +230,14 @@ class Bindings:
         }
         return self.intents.setdefault(name, replace(own, subject=name, **fresh, **changes))
 
+    def _give_own_names(self, bound: BoundIntent) -> bool:
+        """Whether it had another intent's, which a set-up may refuse even from another tenant."""
+        if all(other is bound or other.uuid != bound.uuid for other in self.intents.values()):
+            return False
+        bound.uuid, bound.ref = new_uuid(), new_marker()
+        bound.done.discard("setup")
+        return True
+
     async def _token_first(self, kind: str, step: Step, bound: BoundIntent) -> None:
         if step.by == "stranger" and step.change == "ref" and kind not in bound.done:
             bound.ref = bound.other_ref  # a stranger's other content is what the stranger quotes
@@ -284,60 +274,3 @@ class Bindings:
             raise Unsendable(attempt.operation, *error.args) from None
         finally:
             self.is_altered |= bool(after)
-
-    async def _open(self, name: str, tenant: str, spec: Account) -> None:
-        terms, books, opens = self.terms, self.terms.bound(Role.BOOKS), self.terms.bound(Role.OPEN)
-        fund = opens and self.operation(opens)
-        pooled = self.accounts[name].pooled if name in self.accounts else None
-        if self.session.pool.size and not pooled:
-            pooled = await self.session.pool.take()
-        scale = (pooled.least if pooled else terms.budget) / NOMINAL_BUDGET
-        order = pooled.name if pooled else new_uuid()
-        money = self.amounts.money(fund)
-        funds, starter, owner = (
-            money.round_down(each * scale) for each in (spec.funds, spec.starter, spec.owner)
-        )
-        values: dict[str, Any] = {"account": order, "order": order, BY_ALIAS: self._alias}
-        values |= {"starter": money.write(starter), "owner": money.write(owner)}
-        account = self.accounts[name] = OpenAccount(name, tenant, scale, values, pooled)
-        intent = self._resolved(Intent(account=name.partition("@")[0]))
-        bound = BoundIntent(name, intent, account, ZERO, ZERO)
-        if tenant != "owner" and mints_keys(self.file) and not mints_keys(self.file, tenant):
-            return  # its fixed credential has an account of its own, whose funds are not known
-        opener, first = replace(await self._bare(Step(), bound), part=tenant), self._before_funding
-        await self.set_ups.run("account", opener, account.values, first.__contains__)
-        if opens and not (pooled and terms.has("top-up")):
-            result = await self.call(opens, bound)
-            if result.call.outcome not in SUCCESS:
-                status = result.call.reply and result.call.reply.status
-                problem = f"An account could not be funded. {described(result.call)}"
-                if status and status < 300:
-                    problem += f"\nCheck `read` and `outcomes` in [operations.{fund}]."
-                raise SetupFailed(problem, status or 0)
-            account.values |= result.found
-        else:
-            funds = pooled.most if pooled else terms.budget
-        await self.set_ups.run("account", opener, account.values, lambda each: each not in first)
-        baseline: Reading | None = None
-        if books and (pooled or not (fund or self._names_account(books))):
-            baseline = (read := (await self.call(books, bound)).call).reading
-            if baseline.outcome != "committed":
-                raise SetupFailed(f"The balance could not be read. {described(read)}")
-        if self.terms.has("ledger") or books:
-            doubt = pooled.most - pooled.least if pooled else ZERO
-            self.calls.log.record(
-                Funded(
-                    account=name,
-                    amount=funds,
-                    doubt=doubt,
-                    starter=starter,
-                    owner=owner,
-                    baseline=baseline,
-                )
-            )
-
-    def _names_account(self, kind: str) -> bool:
-        """Books that name no account are shared, and so start where earlier plans left them."""
-        operation = self.file.operations[self.operation(kind) or kind]
-        named = "account" in names([operation.templates(), operation.read])
-        return named and not self.file.accounts.shared_balance

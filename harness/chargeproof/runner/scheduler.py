@@ -12,6 +12,7 @@ from ..errors import first_error
 from ..model import faults
 from ..model.plan import Plan
 from ..rules.rule import Rule
+from .accounts import FundsRefused
 from .barrier import Barrier
 from .bindings import Bindings
 from .calls import Calls
@@ -256,6 +257,9 @@ class Scheduler:
         purpose, fired = execution.run.purpose, execution.story.fired
         if purpose == "check":
             raise failure
+        if isinstance(failure, FundsRefused) and purpose == "sweep":
+            self.session.note("Some plans were left out, since the target refused their funds.")
+            return
         self._failed_setups += not fired
         if not fired and (purpose != "explore" or self._failed_setups > MAX_FAILED_SETUPS):
             self.session.doubt(f"A plan could not be set up. {failure}")

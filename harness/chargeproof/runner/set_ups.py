@@ -16,6 +16,8 @@ from .calls import Calls
 
 SET_UP_TRIES: Final = 4
 SET_UP_PAUSE: Final = 0.4
+# The statuses that object to what a request holds, and not to its sender or its timing.
+REFUSALS: Final = (400, 409, 422)
 
 T = TypeVar("T")
 

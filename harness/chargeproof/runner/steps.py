@@ -43,7 +43,7 @@ class Steps:
     async def perform(self) -> None:
         plan = self.bindings.plan
         for name in plan.account_names():
-            await self.bindings.account(name)
+            await self.bindings.accounts.named(name)
         async with self._lasting:
             for index, step in enumerate(plan.steps):
                 self.calls.step = index

@@ -1,0 +1,124 @@
+"""The accounts of one run of a plan: making or borrowing each, funding it, and giving it back."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from ..contracts.capabilities import before_funding, mints_keys, of_kind
+from ..environment.callers import SetupFailed
+from ..errors import SetupError
+from ..history.events import Funded, Reading
+from ..history.story import SUCCESS
+from ..model.money import ZERO
+from ..model.operations import Role
+from ..model.plan import BY_ALIAS, NOMINAL_BUDGET, Account, Intent, Plan, Step
+from ..targetfile.template import Unbound, names
+from .amounts import Amounts
+from .attempt import Attempt, BoundIntent, OpenAccount, new_uuid
+from .calls import Calls, Result, described
+from .leftovers import left_in
+from .set_ups import REFUSALS, SetUps
+
+
+class FundsRefused(SetupFailed):
+    """The target opens no account with a plan's unusual amount, such as a very small one."""
+
+
+class Accounts:
+    def __init__(
+        self,
+        calls: Calls,
+        plan: Plan,
+        attempt: Callable[[Step, BoundIntent], Awaitable[Attempt]],
+        call: Callable[[str, BoundIntent], Awaitable[Result]],
+    ) -> None:
+        self.calls, self.plan, self._attempt, self._call = calls, plan, attempt, call
+        self.session = session = calls.session
+        self.terms, self.file = session.terms, session.file
+        self.amounts, self.set_ups = Amounts(session), SetUps(calls)
+        self.alias = f"alias-{new_uuid()}"
+        self.before_funding = before_funding(self.file)
+        self._opened: dict[str, OpenAccount] = {}
+
+    async def named(self, name: str, tenant: str = "owner") -> OpenAccount:
+        full = name if tenant == "owner" else f"{name}@{tenant}"
+        if full not in self._opened:
+            spec = self.plan.accounts.get(name) or Account()
+            try:
+                await self.set_ups.despite_restarts(partial(self._open, full, tenant, spec))
+            except Unbound as error:
+                raise SetupError(
+                    f"An account could not be opened: a request names {{{error}}}, which no earlier"
+                    " reply gave. Check `read` in each request that opens one."
+                ) from None
+        return self._opened[full]
+
+    def close(self, are_altered: bool) -> None:
+        for account in self._opened.values():
+            if account.pooled:
+                least, most = left_in(self.calls, account.name, account.pooled)
+                self.session.pool.give_back(account.pooled, ZERO if are_altered else least, most)
+
+    async def _open(self, name: str, tenant: str, spec: Account) -> None:
+        terms, books, opens = self.terms, self.terms.bound(Role.BOOKS), self.terms.bound(Role.OPEN)
+        fund = opens and next(iter(of_kind(self.file, opens)))
+        pooled = self._opened[name].pooled if name in self._opened else None
+        # A fixed credential has an account of its own, whose funds are not known.
+        is_fixed = tenant != "owner" and mints_keys(self.file) and not mints_keys(self.file, tenant)
+        if self.session.pool.size and not (pooled or is_fixed):
+            pooled = await self.session.pool.take()
+        scale = (pooled.least if pooled else terms.budget) / NOMINAL_BUDGET
+        order = pooled.name if pooled else new_uuid()
+        money = self.amounts.money(fund)
+        funds, starter, owner = (
+            money.round_down(each * scale) for each in (spec.funds, spec.starter, spec.owner)
+        )
+        values: dict[str, Any] = {"account": order, "order": order, BY_ALIAS: self.alias}
+        values |= {"starter": money.write(starter), "owner": money.write(owner)}
+        account = self._opened[name] = OpenAccount(name, tenant, scale, values, pooled)
+        intent = Intent(operation=self.session.profile.acts[0], account=name.partition("@")[0])
+        bound = BoundIntent(name, intent, account, ZERO, ZERO)
+        if is_fixed:
+            return
+        opener, first = (
+            replace(await self._attempt(Step(), bound), part=tenant),
+            self.before_funding,
+        )
+        await self.set_ups.run("account", opener, account.values, first.__contains__)
+        if opens and not (pooled and terms.has("top-up")):
+            result = await self._call(opens, bound)
+            if result.call.outcome not in SUCCESS:
+                status = result.call.reply and result.call.reply.status
+                problem = f"An account could not be funded. {described(result.call)}"
+                if status and status < 300:
+                    problem += f"\nCheck `read` and `outcomes` in [operations.{fund}]."
+                is_odd = spec != Account() and status in REFUSALS
+                raise (FundsRefused if is_odd else SetupFailed)(problem, status or 0)
+            account.values |= result.found
+        else:
+            funds = pooled.most if pooled else terms.budget
+        await self.set_ups.run("account", opener, account.values, lambda each: each not in first)
+        baseline: Reading | None = None
+        if books and (pooled or not (fund or self._names_account(books))):
+            baseline = (read := (await self._call(books, bound)).call).reading
+            if baseline.outcome != "committed":
+                raise SetupFailed(f"The balance could not be read. {described(read)}")
+        if self.terms.has("ledger") or books:
+            doubt = pooled.most - pooled.least if pooled else ZERO
+            self.calls.log.record(
+                Funded(
+                    account=name,
+                    amount=funds,
+                    doubt=doubt,
+                    starter=starter,
+                    owner=owner,
+                    baseline=baseline,
+                )
+            )
+
+    def _names_account(self, kind: str) -> bool:
+        """Books that name no account are shared, and so start where earlier plans left them."""
+        operation = next(iter(of_kind(self.file, kind).values()))
+        named = "account" in names([operation.templates(), operation.read])
+        return named and not self.file.accounts.shared_balance

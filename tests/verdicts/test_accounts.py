@@ -1,0 +1,133 @@
+"""However a service tells its accounts apart, no plan is blamed for what another has spent."""
+
+import json
+from dataclasses import replace
+from uuid import uuid4
+
+import pytest
+
+
+def token_of(request):
+    return request.headers.get("authorization", "none").split()[-1]
+
+
+@pytest.fixture
+def by_token(bench, gateway):
+    """The caller's token is its account, and no request names one."""
+
+    def own(route):
+        def serve(request):
+            token = token_of(request)
+            request.headers["idempotency-key"] = token + request.headers.get("idempotency-key", "")
+            body = json.dumps(json.loads(request.body or "{}") | {"account": token})
+            return route(replace(request, query={"account": token}, body=body))
+
+        return serve
+
+    gateway.routes |= {"POST /jobs": own(gateway.run), "GET /books": own(gateway.books)}
+    del bench.act["json"]["account"], bench.file["operations"]["balance"]["query"]
+
+    def call_as(*tokens):
+        bench.file["callers"][:1] = [{"headers": {"Authorization": f"Bearer {t}"}} for t in tokens]
+
+    return call_as
+
+
+def test_a_second_tenant_with_a_fixed_token_has_funds_that_are_not_known(bench, gateway, by_token):
+    by_token("{account}", "old")
+    gateway.approved["old"] = 10**9
+    bench.replay({}, {"by": "stranger"}).assert_passed()
+
+
+def test_two_tenants_may_both_call_with_their_account(bench, by_token):
+    by_token("{account}", "{account}")
+    bench.replay({}, {"by": "stranger"}).assert_passed()
+
+
+def test_a_budget_that_all_plans_would_share_is_refused(bench, gateway, by_token):
+    by_token("only")
+    del bench.file["operations"]["fund"]
+    ran = bench.check()
+    assert (ran.status, "all plans would spend one budget" in ran.output) == (2, True), ran.output
+    gateway.approved["only"], bench.file["accounts"] = 2000, {"pool": ["only"]}
+    bench.replay({}).assert_passed()
+
+
+def test_a_tenant_who_can_name_only_what_fund_takes_leaves_no_rule_owed(bench, gateway, by_token):
+    by_token("{account}", "{account}")
+    run = gateway.routes["POST /jobs"]
+    gateway.routes["POST /jobs"] = lambda r: run(
+        replace(r, headers=r.headers | {"idempotency-key": uuid4().hex})
+    )
+    bench.file["callers"][0]["headers"]["X-Tenant"] = "one"
+    del bench.act["headers"]
+    ran = bench.sweep()
+    assert ran.statuses["cross-caller"] == "not-applicable", ran.output
+
+
+def test_plans_with_funds_that_the_target_refuses_are_left_out(bench, gateway):
+    approve = gateway.approve
+    gateway.routes["POST /approvals"] = lambda r: approve(r) if r.json["total"] > 499 else (400, {})
+    ran = bench.sweep()
+    ran.assert_passed()
+    assert sum("refused their funds" in note for note in ran.report["notes"]) == 1
+
+
+def test_a_set_up_may_refuse_a_name_that_another_tenant_has_used(bench, gateway):
+    used = set()
+
+    def post(request):
+        is_new = request.json["id"] not in used
+        used.add(request.json["id"])
+        return (201 if is_new else 409), {}
+
+    run = gateway.run
+    gateway.routes["POST /messages"] = post
+    gateway.routes["POST /jobs"] = lambda r: run(
+        replace(r, headers=r.headers | {"idempotency-key": token_of(r) + r.json["message"]})
+    )
+    message = {"request": "POST /messages", "per": "intent", "json": {"id": "{intent}"}}
+    bench.file["setup"], bench.act["json"]["message"] = {"message": message}, "{intent}"
+    bench.file["callers"].append({"headers": {"Authorization": "Bearer second-tenant"}})
+    ran = bench.replay({}, {"by": "stranger"})
+    ran.assert_passed()
+    assert ran.statuses["cross-caller"] == "passed"
+
+
+def test_a_platform_with_one_buyer_runs_its_plans_in_turn(bench, shop):
+    effect, spent = shop.effect, []
+
+    def charged(charge):
+        made = effect(charge)
+        spent.append(charge["amount"])
+        return made
+
+    shop.effect, shop.routes["GET /wallet"] = charged, lambda _: (200, {"spent": sum(spent)})
+    bench.file |= {"contract": "platform", "terms": {"price": 1200}}
+    bench.act["json"]["amount"] = 1200
+    wallet = {"request": "GET /wallet", "read": {"spent": "$response.body#/spent"}}
+    bench.file["operations"]["balance"] = wallet
+    ran = bench.sweep()
+    assert (ran.broken, ran.statuses["double-charge"]) == ([], "passed"), ran.output
+
+
+def test_a_webhook_that_shows_the_whole_object_is_a_bill(bench, gateway):
+    def accept(request):
+        status, body = gateway.run(request)
+        return (202 if status == 201 else status), body
+
+    def webhook(request):
+        for job in gateway.jobs.copy().values():
+            if job.order["reference"] == request.json["job"]["reference"]:
+                hear(job, request.json["job"])
+        return 200, {}
+
+    hear, gateway.hear = gateway.hear, lambda job, made: None
+    gateway.routes |= {"POST /jobs": accept, "POST /webhooks": webhook}
+    witness = bench.file["witness"]
+    witness["effect"] |= {"statuses": {"pending": "queued"}, "completes": "later"}
+    witness["effect"]["reply"]["reference"] = "{ref}"
+    witness["callback"] = {"request": "POST /webhooks", "json": {"job": "{object}"}}
+    ran = bench.replay({})
+    assert {"early-release", "overspend"}.isdisjoint(ran.broken), ran.output
+    assert ran.statuses["unbilled-effect"] == "passed"
