@@ -1,10 +1,12 @@
+from decimal import Decimal
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from chargeproof.contracts import CONTRACTS
-from chargeproof.model.plan import CONTROLS, NOMINAL_BUDGET, Intent, Plan, Step
+from chargeproof.model.plan import CONTROLS, NOMINAL_BUDGET, Aim, Intent, Plan, Point, Step
 from chargeproof.model.profile import Profile
 from chargeproof.planning.machine import explore
 from chargeproof.planning.shrink import smaller, steadier
@@ -117,3 +119,13 @@ FORCED = (Step(fault="provider-late", variant="after-next-step"), Step())
 )
 def test_a_provider_that_was_late_by_chance_is_made_late(steps, recurred, steadied):
     assert [plan.steps for plan in steadier(Plan(steps=steps), recurred)] == steadied
+
+
+def test_a_late_provider_at_a_point_is_made_later_and_its_change_is_sent_again():
+    at, refund = Point(route="refund"), Step(do="refund", amount=Decimal(4))
+    plan = Plan(steps=(Step(), replace(refund, faults=(Aim(fault="provider-late", at=at),))))
+    steadied = [each.steps[1:] for each in steadier(plan, recurred=False)]
+    assert [(late.faults[0].variant, late.faults[0].at, again) for late, again in steadied] == [
+        ("after-next-step", at, refund),
+        ("after-a-while", at, refund),
+    ]

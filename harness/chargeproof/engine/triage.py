@@ -8,7 +8,7 @@ from typing import Final
 from ..judge.candidates import Candidate
 from ..judge.findings import Findings
 from ..model.plan import Plan
-from ..planning.shrink import smaller, steadier
+from ..planning.shrink import LATE, smaller, steadier
 from ..runner.plan_run import PlanRun
 from ..runner.scheduler import Scheduler
 
@@ -90,9 +90,13 @@ class Triage:
     def _better(self, case: Candidate) -> list[Plan]:
         best, waivers = case.best, self._book.terms.waivers
         # A steadier plan may have another fault, which must not bring the finding under a waiver.
-        if case.was_lucky(best) and all(waiver.rule != best.rule.id for waiver in waivers):
+        may_steady = all(waiver.rule != best.rule.id for waiver in waivers)
+        if may_steady and case.was_lucky(best):
             return list(steadier(best.spec, recurred=case.reproduced[0] > 0))
-        return smaller(best.spec, best.intent)
+        # A slow case gets only one round, so a timeout that load brought about is forced in it.
+        was_late = LATE.fault in best.faults - best.spec.planned_faults()
+        forced = steadier(best.spec, recurred=False) if may_steady and was_late else ()
+        return [*forced, *smaller(best.spec, best.intent)]
 
     def _alone(self, plan: Plan) -> bool:
         unnamed = self._scheduler.session.stores.unnamed

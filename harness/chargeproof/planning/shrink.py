@@ -1,12 +1,14 @@
 """Smaller plans that may still fail: fewer steps first, then simpler values."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Final
 
 from msgspec.structs import replace
 
 from ..model.operations import CHANGES, MAIN
-from ..model.plan import CONTROLS, Intent, Plan, Point, Step
+from ..model.plan import CONTROLS, Aim, Intent, Plan, Point, Step
+
+LATE: Final = Aim(fault="provider-late", variant="after-next-step")
 
 
 def smaller(plan: Plan, suspect: str) -> list[Plan]:
@@ -29,11 +31,20 @@ def steadier(plan: Plan, recurred: bool) -> Iterator[Plan]:
     Load can stretch a park. A short one that has `recurred` is kept, as it may show a race.
     """
     for index, step in enumerate(plan.steps):
-        before, after = plan.steps[:index], plan.steps[index + 1 :] or (Step(intent=step.intent),)
-        stretched = step.fault == "overlap" or (step.park and not step.fault and not recurred)
-        if stretched or step.fault == "provider-late":
-            late = replace(step, fault="provider-late", variant="after-next-step", park=None)
+        again = step.unfaulted if step.do in CHANGES else Step(intent=step.intent)
+        before, after = plan.steps[:index], plan.steps[index + 1 :] or (again,)
+        if _may_have_been_late(step.own, recurred):
+            late = replace(step, fault=LATE.fault, variant=LATE.variant, park=None)
             yield _with(plan, (*before, late, *after))
+        elif step.faults and _may_have_been_late(last := step.faults[-1], recurred):
+            for variant in (LATE.variant, "after-a-while"):
+                aims = (*step.faults[:-1], replace(LATE, variant=variant, at=last.at))
+                yield _with(plan, (*before, replace(step, faults=aims), *after))
+
+
+def _may_have_been_late(aim: Aim, recurred: bool) -> bool:
+    is_short_park = aim.park and not aim.fault and not (aim.at and aim.at.link)
+    return aim.fault in ("overlap", LATE.fault) or bool(is_short_park and not recurred)
 
 
 def _fewer_steps(plan: Plan, suspect: str) -> Iterator[Plan]:
