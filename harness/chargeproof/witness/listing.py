@@ -35,8 +35,10 @@ def listing(record: Record, route: Route, request: Message) -> Listing:
         if (alternatives := search.parse(query)) is None:
             return Listing(intent, [], unread_query=query)
         older = [e for e in intent.entries.values() if e not in record.recent] if intent else []
-        shown = (entry for entry in (*older, *record.recent) if _shows(route, entry))
-        entries = [entry for entry in shown if _matches(route, entry, alternatives)]
+        # Testing each term on every object would let a busy reconciler starve the witness.
+        name = search.required_name(alternatives)
+        found = [entry for entry in (*older, *record.recent) if name in entry.searchable]
+        entries = [e for e in found if _shows(route, e) and _matches(route, e, alternatives)]
     elif intent:
         entries = _named(route, list(intent.entries.values()), names, key)
     else:

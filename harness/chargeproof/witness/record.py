@@ -85,6 +85,11 @@ class Entry:
         """The target's own name for it."""
         return as_text(expression.first(self.route.read.get("reference", []), self.request))
 
+    @cached_property
+    def searchable(self) -> str:
+        """The values of its request's body, as a search compares them."""
+        return str(self.request.body).lower()
+
     def imagined(self, ref: str) -> "Entry":
         """The entry as a success of an intent that no plan has, for a lie."""
         intent = WatchedIntent(ref, self.intent.log, "final", "at-once")

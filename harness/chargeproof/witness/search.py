@@ -24,6 +24,10 @@ ORDERINGS: Final[dict[str, Callable[[Decimal, Decimal], bool]]] = {
     "<=": operator.le,
 }
 
+NOT_SENT: Final = ("status", "created")
+# It is written the same in any encoding, and is too long to be a word such as `true`.
+NAME: Final = re.compile(r"[\w-]{8,}", re.ASCII)
+
 
 @dataclass(frozen=True)
 class Term:
@@ -52,6 +56,14 @@ def parse(query: str) -> list[list[Term]] | None:
         alternatives[-1].append(Term(path, match["test"], value, bool(match["negated"])))
         end = match.end()
     return alternatives if query and end == len(query) else None
+
+
+def required_name(alternatives: list[list[Term]]) -> str:
+    """Text that the request of every match must hold, in lower case. It may be empty."""
+    terms = alternatives[0] if len(alternatives) == 1 else []
+    asked = (t for t in terms if t.test not in ORDERINGS and not t.negated)
+    names = (t.value for t in asked if t.path[0] not in NOT_SENT and NAME.fullmatch(t.value))
+    return next(names, "").lower()
 
 
 def _unquoted(text: str) -> str:
