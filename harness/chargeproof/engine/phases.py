@@ -12,6 +12,7 @@ from ..environment.session import Session
 from ..errors import RunStopped, UsageError
 from ..history.store import History
 from ..history.story import Story
+from ..judge.candidates import Occurrence
 from ..judge.findings import Findings
 from ..model.plan import OPENING_CHECK, Plan
 from ..planning import scenarios
@@ -297,7 +298,7 @@ class Phases:
             await self._triage.pursue()
             found = (case.best.rule.id for case in self.book.findings())
             self.progress.broken = tuple(dict.fromkeys(found))
-        if self.options.fail_fast and any(rule.severity == "error" for rule in self._failed()):
+        if self.options.fail_fast and any(f.rule.severity == "error" for f in self._unwaived()):
             await self._look_for_a_plainer_cause()
             raise RunStopped("The run stopped at its first error, as --fail-fast asks.")
 
@@ -333,8 +334,8 @@ class Phases:
             if self.book.filed == filed:
                 return []
 
-    def _failed(self) -> list[Rule]:
-        return [c.best.rule for c in self.book.findings() if not self.book.waiver_of(c.best)]
+    def _unwaived(self) -> list[Occurrence]:
+        return [c.best for c in self.book.findings() if not self.book.waiver_of(c.best)]
 
     def _mine(self, items: list[T]) -> list[T]:
         """Every shard lists the same workflows and plans, and keeps those that are dealt to it."""
@@ -365,10 +366,15 @@ class Phases:
             self.session.stop(error)
 
     def _worth_waiting(self, run: PlanRun, rules: list[Rule]) -> bool:
-        """A lease is not waited out for a rule that has failed already. Keys in progress are."""
+        """A lease is not waited out for a rule that has failed already. Keys in progress are.
+
+        A finding that needs more faults than this plan does not count: this one may be plainer.
+        """
         if run.origin:
             return True
-        return any(rule.severity == "warning" or rule not in self._failed() for rule in rules)
+        most = max(1, len(run.plan.planned_faults()))
+        failed = [each.rule for each in self._unwaived() if len(each.faults) <= most]
+        return any(rule.severity == "warning" or rule not in failed for rule in rules)
 
 
 def _needs_the_timeout(plan: Plan) -> bool:
