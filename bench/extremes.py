@@ -12,7 +12,7 @@ from .support import CHARGEPROOF, HERE, counting_server, timed
 
 LONGEST_PLAN = 200
 # Only the median is wanted, so a run that is far past it is not waited for.
-PATIENCE = "4"
+PATIENCE = "10"
 
 
 def measure(folder: Path, sample: int, seed: int) -> Iterator[str]:
