@@ -39,6 +39,19 @@ def test_a_second_tenant_with_a_fixed_token_has_funds_that_are_not_known(bench, 
     bench.replay({}, {"by": "stranger"}).assert_passed()
 
 
+def test_a_second_tenant_may_keep_one_account_while_the_first_gets_a_new_one(
+    bench, gateway, by_token
+):
+    by_token("{api_key}", "old")
+    gateway.approved["old"] = 10**9
+    gateway.routes["POST /approvals"] = lambda r: (
+        gateway.approve(r)[0],
+        {"key": r.json["account"]},
+    )
+    bench.file["operations"]["fund"]["read"] = {"api_key": "$response.body#/key"}
+    bench.replay({}, {"by": "stranger"}).assert_passed()
+
+
 def test_two_tenants_may_both_call_with_their_account(bench, by_token):
     by_token("{account}", "{account}")
     bench.replay({}, {"by": "stranger"}).assert_passed()

@@ -1,8 +1,6 @@
 """A gateway's books: a loss is never put down to load, and a bill is due only once it is told."""
 
-import json
 import threading
-from dataclasses import replace
 from itertools import count
 from uuid import uuid4
 
@@ -124,30 +122,6 @@ def test_a_set_up_that_names_what_no_reply_gave_is_a_set_up_error(bench, gateway
     bench.file["setup"] = {"join": {"request": "POST /rooms/{room}", "per": "account"}}
     ran = bench.check()
     assert (ran.status, "names {room}" in ran.output) == (2, True), ran.output
-
-
-def test_a_second_tenant_may_keep_one_account_while_the_first_gets_a_new_one(bench, gateway):
-    approve, run, books = gateway.approve, gateway.run, gateway.books
-    gateway.approved["old"] = 10**9
-
-    def by_token(route):
-        def serve(request):
-            token = request.headers.get("authorization", "none").split()[-1]
-            request.headers["idempotency-key"] = token + request.headers.get("idempotency-key", "")
-            body = json.dumps(json.loads(request.body or "{}") | {"account": token})
-            return route(replace(request, query={"account": token}, body=body))
-
-        return serve
-
-    gateway.routes = {
-        "POST /approvals": lambda request: (approve(request)[0], {"key": request.json["account"]}),
-        "POST /jobs": by_token(run),
-        "GET /books": by_token(books),
-    }
-    bench.file["operations"]["fund"]["read"] = {"api_key": "$response.body#/key"}
-    tokens = ("{api_key}", "old")
-    bench.file["callers"][:1] = [{"headers": {"Authorization": f"Bearer {t}"}} for t in tokens]
-    bench.replay({}, {"by": "stranger"}).assert_passed()
 
 
 def test_a_pooled_account_may_still_have_what_a_defect_left_in_it(bench, gateway):

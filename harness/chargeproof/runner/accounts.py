@@ -16,7 +16,7 @@ from ..model.plan import BY_ALIAS, NOMINAL_BUDGET, Account, Intent, Plan, Step
 from ..targetfile.template import Unbound, names
 from .amounts import Amounts
 from .attempt import Attempt, BoundIntent, OpenAccount, new_uuid
-from .calls import Calls, Result, described
+from .calls import Result, described
 from .leftovers import left_in
 from .set_ups import REFUSALS, SetUps
 
@@ -28,15 +28,16 @@ class FundsRefused(SetupFailed):
 class Accounts:
     def __init__(
         self,
-        calls: Calls,
         plan: Plan,
+        amounts: Amounts,
+        set_ups: SetUps,
         attempt: Callable[[Step, BoundIntent], Awaitable[Attempt]],
         call: Callable[[str, BoundIntent], Awaitable[Result]],
     ) -> None:
-        self.calls, self.plan, self._attempt, self._call = calls, plan, attempt, call
-        self.session = session = calls.session
-        self.terms, self.file = session.terms, session.file
-        self.amounts, self.set_ups = Amounts(session), SetUps(calls)
+        self.plan, self.amounts, self.set_ups = plan, amounts, set_ups
+        self._attempt, self._call = attempt, call
+        self.calls, self.session = set_ups.calls, set_ups.session
+        self.terms, self.file = self.session.terms, self.session.file
         self.alias = f"alias-{new_uuid()}"
         self.before_funding = before_funding(self.file)
         self._opened: dict[str, OpenAccount] = {}

@@ -28,7 +28,7 @@ class Bindings:
         self.session = session = calls.session
         self.terms, self.file = session.terms, session.file
         self.amounts, self.set_ups = Amounts(session), SetUps(calls)
-        self.accounts = Accounts(calls, plan, self._bare, self.call)
+        self.accounts = Accounts(plan, self.amounts, self.set_ups, self._bare, self.call)
         self.intents: dict[str, BoundIntent] = {}
         self.markers: dict[str, WatchedIntent] = {}
         self.is_alone = False  # so that a call with no marker can only be this plan's

@@ -38,7 +38,7 @@ def _way_of_doubt(story: Story, subject: IntentTrace) -> Iterator[Hashable]:
 
 
 @dataclass(frozen=True)
-class Claim:
+class WatchClaim:
     story: Story
     ways: set[Hashable]
     is_watched: bool  # if not, its plan must be run again
@@ -57,11 +57,11 @@ class Watches:
     def __init__(self) -> None:
         self._swept: set[Hashable] = set()
         self._explored: set[Hashable] = set()
-        self._claims: list[Claim] = []
+        self._claims: list[WatchClaim] = []
 
     def claim(self, story: Story, now: bool) -> bool:
         """Whether this plan is to be watched. If it cannot be `now`, it is run again later."""
-        claim = Claim(story, ways_of_doubt(story) - self._swept, now)
+        claim = WatchClaim(story, ways_of_doubt(story) - self._swept, now)
         covered = self._explored if claim.is_explored else self._swept
         if claim.ways <= covered:
             return False
@@ -79,7 +79,7 @@ class Watches:
         self._claims = [claim for claim in self._claims if not self._is_owed(claim)]
         return owed
 
-    def _is_owed(self, claim: Claim) -> bool:
+    def _is_owed(self, claim: WatchClaim) -> bool:
         """A later restart may have wiped out the job that was to be seen."""
         if claim.is_explored and claim.ways <= self._swept:
             return False

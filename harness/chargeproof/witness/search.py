@@ -26,7 +26,7 @@ ORDERINGS: Final[dict[str, Callable[[Decimal, Decimal], bool]]] = {
 
 NOT_SENT: Final = ("status", "created")
 # It is written the same in any encoding, and is too long to be a word such as `true`.
-NAME: Final = re.compile(r"[\w-]{8,}", re.ASCII)
+PLAIN_VALUE: Final = re.compile(r"[\w-]{8,}", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def required_name(alternatives: list[list[Term]]) -> str:
     """Text that the request of every match must hold, in lower case. It may be empty."""
     terms = alternatives[0] if len(alternatives) == 1 else []
     asked = (t for t in terms if t.test not in ORDERINGS and not t.negated)
-    names = (t.value for t in asked if t.path[0] not in NOT_SENT and NAME.fullmatch(t.value))
+    names = (t.value for t in asked if t.path[0] not in NOT_SENT and PLAIN_VALUE.fullmatch(t.value))
     return next(names, "").lower()
 
 
