@@ -1,9 +1,11 @@
 """Whatever a command does, the run ends with a clear word and leaves no process behind."""
 
+import asyncio
 from pathlib import Path
 
 import pytest
 
+from chargeproof.environment.commands import Run
 from support.survivors import survivors
 
 NOTES_ITSELF = "open('pids', 'a').write(f'{os.getpid()} ')\n"
@@ -28,6 +30,19 @@ def test_a_client_that_cannot_be_judged_is_inconclusive(client, lines, reason):
     assert ran.status == 3
     assert reason in ran.reasons
     assert survivors() == []
+
+
+def test_a_call_counts_though_it_comes_before_the_harness_listens(client, monkeypatch):
+    listen = Run.listen
+
+    async def listen_late(run):
+        await asyncio.sleep(0.3)
+        await listen(run)
+
+    monkeypatch.setattr(Run, "listen", listen_late)
+    limits = {"reply-within": "300ms", "start-within": "3s"}
+    ran = client("pay(); time.sleep(600)", **limits).replay({})
+    assert "raise `reply-within`" in ran.reasons
 
 
 def test_with_no_report_only_the_wire_is_judged(client):

@@ -83,8 +83,9 @@ class CommandCalls(Calls):
             await start.enter_async_context(self._commands.starting)
             call = self.record_send(attempt, request, attempt.step.do)
             with self._commands.running(self.log, values) as run:
-                await run.listen()
+                # It is made before any wait, since a quick command may call at once.
                 supervisor = Supervisor(self.session, self.story, attempt.marker, run)
+                await run.listen()
                 await supervisor.until_started()
                 await start.aclose()
                 stop = await supervisor.until_over()
