@@ -155,7 +155,7 @@ class Sweep:
                 apart = alone or _is_the_plainest_crash(plan, found)
                 self._derive(Node(plan, node.base, node.depth + 1, found, apart))
         # A command that names no intent shows in a trace only while its plan runs alone.
-        unlocated = stores.unnamed - self._located and self._traced_alone < MOST_TRACED_ALONE
+        unlocated = stores.unplaced - self._located and self._traced_alone < MOST_TRACED_ALONE
         if unlocated and not (node.alone or watched or shared_faults(node.plan)) and node.depth < 2:
             self._trace_alone(node, story)
 

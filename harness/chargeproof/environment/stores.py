@@ -1,7 +1,8 @@
 """The target's commands to its datastores: whose each is, and the fault that is aimed at it."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Final
 
@@ -28,7 +29,9 @@ class Stores:
     def __init__(self, provider: Provider) -> None:
         self._provider = provider
         self._is_idle = False
-        self.unnamed: set[Point] = set()  # commands that no intent could be given
+        self._set_ups = 0  # how many are in flight
+        self.unplaced: set[Point] = set()  # commands that no intent could be given
+        self.unnamed: set[Point] = set()  # those that an intent was given only as it ran alone
         self._background: set[Point] = set()
 
     async def listen_while_idle(self, seconds: float) -> None:
@@ -37,13 +40,22 @@ class Stores:
         await asyncio.sleep(seconds)
         self._is_idle = False
 
+    @contextmanager
+    def setting_up(self) -> Iterator[None]:
+        """The commands that open an account name no intent, and are not a lone intent's work."""
+        self._set_ups += 1
+        try:
+            yield
+        finally:
+            self._set_ups -= 1
+
     def decide(self, link: str, command: Command) -> Action | None:
         record, point = self._provider.record, Point(link=link, command=command.shape)
         named = record.named_in(command.text)
         if named is None and point in self._background:
             return None
-        if (intent := named or record.sole) is None:
-            noted = self._background if self._is_idle else self.unnamed
+        if (intent := named or (None if self._set_ups else record.sole)) is None:
+            noted = self._background if self._is_idle else self.unplaced
             if len(noted) < MOST_SHAPES:
                 noted.add(point)
             return None
@@ -51,7 +63,8 @@ class Stores:
             return None
         if intent.touched.get(point) != (since := (len(log.story.fired), intent.step)):
             intent.touched[point] = since
-            unnamed = named is None
+            if unnamed := named is None:
+                self.unnamed.add(point)
             log.record(Touched(ref=intent.ref, point=point, writes=command.writes, unnamed=unnamed))
         kind = "write" if command.writes else "read"
         armed = intent.armed.take(point, kind, self._provider.terms)

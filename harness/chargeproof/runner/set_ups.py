@@ -46,17 +46,18 @@ class SetUps:
 
     async def despite_restarts(self, set_up: Callable[[], Awaitable[T]]) -> T:
         """A set-up that another plan's fault, a rate limit or load cut short is made again."""
-        for _ in range(SET_UP_TRIES - 1):
-            fired = len(self.calls.story.fired)
-            await self.session.deployment.is_up.wait()
-            try:
-                return await set_up()
-            except SetupFailed as failure:
-                overloaded = failure.status in (0, 429) or failure.status >= 500
-                if len(self.calls.story.fired) == fired and not overloaded:
-                    raise
-                await asyncio.sleep(SET_UP_PAUSE)
-        return await set_up()
+        with self.session.stores.setting_up():
+            for _ in range(SET_UP_TRIES - 1):
+                fired = len(self.calls.story.fired)
+                await self.session.deployment.is_up.wait()
+                try:
+                    return await set_up()
+                except SetupFailed as failure:
+                    overloaded = failure.status in (0, 429) or failure.status >= 500
+                    if len(self.calls.story.fired) == fired and not overloaded:
+                        raise
+                    await asyncio.sleep(SET_UP_PAUSE)
+            return await set_up()
 
     async def renew_credentials(self, attempt: Attempt, call: Call) -> bool:
         """Whether a session of this plan's own, which a restart may end, was opened again."""

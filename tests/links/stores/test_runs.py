@@ -100,9 +100,15 @@ class FreesUnsavedKey(Service):
             raise
 
 
+class OpensCarts(Service):
+    def __init__(self, keys):
+        super().__init__(keys)
+        self.routes["POST /carts"] = lambda _: (201, {"cart": keys.client.incr("carts")})
+
+
 @pytest.fixture
-def sweep(bench, serve, request):
-    def run(keys, service, faults, *options):
+def linked(bench, serve, request):
+    def aim(keys, service):
         upstream, port = request.getfixturevalue(f"{keys.protocol}_address"), free_port()
         if keys is PostgresKeys:
             table = "keys (key text PRIMARY KEY, content bytea, result bytea)"
@@ -110,7 +116,15 @@ def sweep(bench, serve, request):
         link = {"upstream": str(upstream), "listen": f"127.0.0.1:{port}", "protocol": keys.protocol}
         bench.file["links"] = {"keys": link}
         bench.aim_at(serve(service(keys(port))))
-        return bench.sweep(*options, faults=faults)
+        return bench
+
+    return aim
+
+
+@pytest.fixture
+def sweep(linked):
+    def run(keys, service, faults, *options):
+        return linked(keys, service).sweep(*options, faults=faults)
 
     return run
 
@@ -131,6 +145,14 @@ def test_a_correct_service_passes_with_each_of_its_writes_faulted(sweep, keys, w
     ran = sweep(keys, Service, ",".join(faults))
     ran.assert_passed()
     assert [fired_at(ran, verb) for verb in writes] == [faults, faults], ran.report["points"]
+
+
+def test_a_write_of_a_set_up_is_no_point_of_the_plan_that_runs_alone(bench, linked):
+    bench.file["setup"] = {"cart": {"per": "intent", "request": "POST /carts"}}
+    ran = linked(RedisKeys, OpensCarts).replay({}, {"intent": "b"})
+    ran.assert_passed()
+    verbs = {each["point"]["command"].split()[0] for each in ran.events("touched")}
+    assert verbs == {"SET", "MGET"}
 
 
 @pytest.mark.parametrize(
