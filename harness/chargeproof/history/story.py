@@ -278,6 +278,12 @@ class Story:
         own = frozenset(event.fault for event in self.fired if not event.incidental)
         return own if own & fault_names.SHARED else frozenset(e.fault for e in self.fired)
 
+    @property
+    def was_overtaken(self) -> bool:
+        """Whether another plan's fault came before any shared fault of its own."""
+        shared = (e for e in self.fired if e.fault in fault_names.SHARED and not e.over)
+        return next((event.incidental for event in shared), False)
+
     def effects(self, ref: str) -> list[ProviderCall]:
         return [v for v in self.visits if v.arrived.ref == ref and v.arrived.kind in FORWARD]
 

@@ -182,6 +182,10 @@ class Plan(Data, frozen=True):
     def aims(self) -> list[Aim]:
         return [aim for step in self.steps for aim in step.aims]
 
+    def first_faulted(self) -> int:
+        """The index of the first step with a fault or a park, or the number of steps."""
+        return next((n for n, step in enumerate(self.steps) if step.aims), len(self.steps))
+
     def planned_faults(self) -> frozenset[str]:
         planned = {aim.fault for aim in self.aims()}
         parked = False

@@ -65,7 +65,7 @@ def points(story: Story, base: int) -> list[Found]:
             before = event.point
         found[event.point] = Found(
             *(event.point, kind, cause, _again(story, cause), waiting),
-            *(event.at - story.began.at, _lead(story, event)),
+            *(event.at - story.began.at, _lead(story, event, base)),
             shape=(shape, cause.kind, event.point),
             is_first=event is next((v.arrived for v in story.visits if v.arrived.point), None),
             unnamed=unnamed,
@@ -117,9 +117,11 @@ def _asked(story: Story, calls: list[Call], event: Arrived | Touched) -> tuple[S
     return asking[-1].sent, bool(in_flight)
 
 
-def _lead(story: Story, event: Arrived | Touched) -> float:
-    """The time up to the first provider call is mostly the run's own load."""
-    first = next((visit.arrived for visit in story.visits if visit.arrived.point), event)
+def _lead(story: Story, event: Arrived | Touched, base: int) -> float:
+    """It counts from where a wave lines up. The time to the next provider call is mostly load."""
+    line = min(base, story.began.spec.first_faulted())
+    start = next(call.start for call in story.calls if (call.sent.step or 0) >= line)
+    first = next((v.arrived for v in story.visits if v.arrived.point and v.start > start), event)
     return max(0.0, event.at - first.at)
 
 

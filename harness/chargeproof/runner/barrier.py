@@ -46,6 +46,8 @@ class Barrier:
         self.has_restarted = False
         self.restarted: Callable[[], Awaitable[None]] | None = None
         self._expected = 0  # plans that may yet ask for the fault
+        self._lined_up = 0
+        self._start = asyncio.Event()
         self._gathering: _Round | None = None
         self._all_done = asyncio.Event()
         self._turn = asyncio.Lock()
@@ -60,6 +62,21 @@ class Barrier:
             self._all_done.set()
         if self._gathering:
             self._gathering.changed.set()
+        self._start_if_all_are_there()
+
+    async def line_up(self, delay: float) -> None:
+        """A park is short, so no plan begins its faults while another has plain steps to make."""
+        if self.disruptive:
+            self._lined_up += 1
+            self._start_if_all_are_there()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._start.wait(), GATHER_SECONDS)
+            self._start.set()
+            await asyncio.sleep(delay)
+
+    def _start_if_all_are_there(self) -> None:
+        if self._lined_up >= self._expected:
+            self._start.set()
 
     async def healed(self) -> None:
         """An audit must not meet a fault, so it waits until the wave can fire no more."""

@@ -57,12 +57,12 @@ class Execution:
         self.complete = False
         self._traced = False
 
-    async def carry_out(self) -> None:
+    async def carry_out(self, delay: float) -> None:
         run, polling, terms = self.run, self.polling, self.session.terms
         patience = terms.job_within + terms.watch if run.reaches_in is None else run.reaches_in + 1
         try:
             async with asyncio.TaskGroup() as group:
-                await Steps(polling, self._barrier, group, patience).perform()
+                await Steps(polling, self._barrier, group, patience).perform(delay)
         finally:
             self._barrier.done_with_steps()
         await self._barrier.healed()

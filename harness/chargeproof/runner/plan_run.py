@@ -3,12 +3,16 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Final
 
 from ..history.events import Purpose
 from ..history.story import Story
 from ..model import faults
 from ..model.plan import Plan
+
+MOST_WAVES_FOR_A_PLAN: Final = 3
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,7 @@ class PlanRun:
     # How many seconds it should take to reach its last point: in all, and in the target's pauses.
     reaches_in: float | None = None
     lead: float = 0.0
+    waves: int = 0  # how many it has been in before
     # These are called when its audit is over, and when its watch is.
     audited: Callable[[Story], None] | None = None
     ended: Callable[[Story], None] | None = None
@@ -76,6 +81,18 @@ class Queue:
                 self.waves.setdefault(shared, []).append(run)
             else:
                 self.calm.append(run)
+
+    def take_wave(self) -> list[PlanRun]:
+        runs = self.waves.pop(next(iter(self.waves)))
+        return [replace(run, audited=partial(self._after_wave, run)) for run in runs]
+
+    def _after_wave(self, run: PlanRun, story: Story) -> None:
+        """A plan that another's fault overtook has not tested what it was written for."""
+        is_owed = run.purpose in ("sweep", "scenario") and run.waves + 1 < MOST_WAVES_FOR_A_PLAN
+        if is_owed and story.was_overtaken:
+            self.add([replace(run, waves=run.waves + 1)])
+        elif run.audited:
+            run.audited(story)
 
     def __len__(self) -> int:
         return len(self.calm) + len(self.alone) + sum(map(len, self.waves.values()))

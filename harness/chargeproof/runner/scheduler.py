@@ -143,7 +143,7 @@ class Scheduler:
             self._polling -= 1
 
     async def _next_wave(self, queue: Queue) -> list[asyncio.Task[None]]:
-        chunks = self._chunks(queue.waves.pop(next(iter(queue.waves))))
+        chunks = self._chunks(queue.take_wave())
         return [task for chunk in chunks for task in await self._wave(chunk, alone=False)]
 
     async def _wave(self, runs: list[PlanRun], alone: bool) -> list[asyncio.Task[None]]:
@@ -195,8 +195,6 @@ class Scheduler:
         await self._freed.wait()
 
     async def _carry_out(self, run: PlanRun, barrier: Barrier, width: int, delay: float) -> None:
-        if delay:
-            await asyncio.sleep(delay)
         execution, task = Execution(self, run, barrier), asyncio.current_task()
         execution.bindings.is_alone = barrier.alone
         assert task
@@ -216,7 +214,7 @@ class Scheduler:
 
         execution.give_up_lane = linger
         try:
-            await execution.carry_out()
+            await execution.carry_out(delay)
         except* SetupFailed as failures:
             self._setup_failed(execution, first_error(failures))
         finally:

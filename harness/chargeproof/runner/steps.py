@@ -40,12 +40,15 @@ class Steps:
         self._open: list[Flight] = []  # parked until a `release`
         self._after_next: list[Flight] = []  # held until the next step is over
 
-    async def perform(self) -> None:
+    async def perform(self, delay: float) -> None:
         plan = self.bindings.plan
         for name in plan.account_names():
             await self.bindings.accounts.named(name)
+        line = plan.first_faulted()
         async with self._lasting:
             for index, step in enumerate(plan.steps):
+                if index == line:
+                    await self._barrier.line_up(delay)
                 self.calls.step = index
                 held, self._after_next = self._after_next, []
                 self.polling.may_control = not (self._barrier.disruptive or self._open or held)

@@ -1,0 +1,35 @@
+"""Plans that share one crash each get it at the place that they ask for."""
+
+from pathlib import Path
+
+import pytest
+import tomli_w
+
+from chargeproof.history.store import History
+from chargeproof.runner import barrier
+
+CRASH = {"fault": "crash", "park": "after-commit"}
+SLOW_SHOP = """
+import time, shop
+app = shop.from_environment()
+def charge(request):
+    time.sleep(0.2)
+    return app.charge(request)
+app.routes['POST /charges'] = charge
+app.serve_forever()
+"""
+
+
+@pytest.mark.parametrize("patience", [60, 0.1], ids=["waited for", "left behind"])
+def test_a_plan_with_far_to_go_is_crashed_at_its_own_step(bench, monkeypatch, patience):
+    monkeypatch.setattr(barrier, "GATHER_SECONDS", patience)
+    Path("slow.py").write_text(SLOW_SHOP)
+    bench.start_the_shop(start=["{python}", "-S", "slow.py"])
+    steps = [*({"intent": name} for name in "abcdef"), CRASH | {"intent": "g"}]
+    Path("far.toml").write_text(tomli_w.dumps({"name": "far", "steps": steps}))
+    bench.file["scenarios"] = ["far.toml"]
+    ran = bench.sweep(faults="crash")
+    ran.assert_passed()
+    stories = History.read(ran.folder / "history.jsonl").stories()
+    tries = [story.was_overtaken for story in stories if story.began.spec.name == "far"]
+    assert tries == ([False] if patience == 60 else [True, False])
