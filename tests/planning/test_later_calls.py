@@ -7,8 +7,8 @@ from chargeproof.history.events import Sent
 from chargeproof.model.plan import Plan, Point, Step
 from chargeproof.model.profile import Profile, RouteFacts
 from chargeproof.planning.faulting import plans_at
-from chargeproof.planning.trace import Found
-from support.stories import terms_of
+from chargeproof.planning.trace import Found, points
+from support.stories import Writer, act, fired, provider, terms_of
 
 
 @pytest.mark.parametrize(("has", "lengths"), [({"keyed", "webhook"}, {1, 2}), ({"keyed"}, {1})])
@@ -21,3 +21,16 @@ def test_a_lost_confirm_is_also_retried_before_its_webhook_comes(has, lengths):
     plans = plans_at(profile, Plan(steps=(Step(),)), found, 1)
     lost = [plan for plan in plans if "provider-reply-lost" in plan.planned_faults()]
     assert {len(plan.steps) for plan in lost} == lengths
+
+
+def test_a_lookup_after_a_lost_webhook_is_not_taken_for_one_whose_webhook_is_still_to_come():
+    def shape(fault):
+        point = Point(route="lookup", meets="unannounced")
+        steps = act("accepted", provider(), step=0), fired(fault)
+        writer = Writer(terms_of())
+        writer.play(steps)
+        writer.arrive(kind="lookup", point=point)
+        [found] = points(writer.story, 0)
+        return found.shape
+
+    assert shape("callback") == shape("callback-forged") != shape("callback-lost")

@@ -36,6 +36,11 @@ def paid_by(source, **figures):
     return lambda writer: writer.reply(writer.send("get"), "committed", funding=source, **figures)
 
 
+def test_a_hold_beside_the_right_charge_has_leaked_though_the_caller_never_heard():
+    found = breaches("budget", funded(), act("unknown", lost()), wait(), books(spent=5, held=12))
+    assert [rule for rule, _ in found] == ["leaked-hold"]
+
+
 def test_a_job_that_cost_its_whole_hold_must_still_be_settled():
     assert breaches("budget", *FULL_BILL, wait(), books(spent=0, held=12)) == [
         ("leaked-hold", "the books hold 12, and at most 0 is unsettled")

@@ -8,6 +8,7 @@ import pytest
 import standardwebhooks
 import stripe
 
+from chargeproof.model.plan import Aim, Point
 from chargeproof.witness import webhooks
 
 SECRET = "whsec_" + b64encode(b"a secret of twenty-four b").decode()
@@ -130,6 +131,31 @@ def test_a_lost_webhook_never_comes(witness):
     intent = job(rig := witness(ROUTES + CALLBACK), "callback-lost")
     intent.audit()
     assert (len(intent.quiet().commits), intent.fired, got(rig)) == (1, ["callback-lost"], [])
+
+
+@pytest.mark.parametrize("meets", ["unannounced", "final"])
+def test_a_webhook_waits_only_for_a_lookup_that_is_meant_to_come_first(witness, meets):
+    rig = witness(f'{ROUTES}{CALLBACK}[witness.lookup]\nrequest = "GET /jobs/{{id}}"')
+    intent = rig.intent(Aim(fault="provider-lookup", variant="fails", at=Point(meets=meets)))
+    made = rig.post("/jobs", ref=intent.ref).json()["id"]
+    job(rig)  # a later webhook shows that the first has had its chance
+    assert (made in got(rig, "id")) == (meets == "final")
+    assert rig.get(f"/jobs/{made}").status_code == 500
+    lookups = [v.arrived.point for v in intent.quiet().story.visits if v.arrived.kind == "lookup"]
+    assert [point.meets for point in lookups] == [meets]
+    assert made in got(rig, "id")
+
+
+def test_a_webhook_does_not_wait_for_ever_for_a_lookup(witness, monkeypatch):
+    monkeypatch.setattr(webhooks, "WAITS_FOR_A_LOOKUP", 0.001)
+    rig = witness(ROUTES + CALLBACK)
+    intent = job(rig, Aim(fault="provider-lookup", at=Point(meets="unannounced")))
+    assert got(rig, "id") == intent.commits != []
+
+
+def test_a_fault_aimed_at_a_final_object_does_not_need_its_webhook():
+    final, unannounced = Point(meets="final"), Point(meets="unannounced")
+    assert final.covers(unannounced) and not unannounced.covers(final)
 
 
 def test_a_webhook_waits_until_the_target_has_answered_its_caller(witness, monkeypatch):

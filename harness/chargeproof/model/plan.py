@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Annotated, Any, Final, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from . import faults
 from .operations import MAIN
@@ -30,7 +31,8 @@ Billing = Literal["final", "provisional", "greedy", "continued"]
 Funding = Literal["wallet", "starter", "auto", "default"]
 Pace = Literal["at-once", "later"]
 # What a provider call finds there: its key is new or repeated, or its object is pending or final.
-Meets = Literal["new", "repeat", "nothing", "pending", "final"]
+# A lookup meets an `unannounced` object if it is final, and its webhook has not been sent.
+Meets = Literal["new", "repeat", "nothing", "pending", "unannounced", "final"]
 
 BY_ALIAS: Final = "alias"  # a change, and the placeholder for the account's other name
 
@@ -86,6 +88,8 @@ class Point(Data, frozen=True):
 
     def covers(self, found: "Point") -> bool:
         """What this point leaves out may be anything."""
+        if (self.meets, found.meets) == ("final", "unannounced"):
+            found = replace(found, meets="final")
         return all(getattr(self, f) in (None, getattr(found, f)) for f in self.__struct_fields__)
 
     def __str__(self) -> str:

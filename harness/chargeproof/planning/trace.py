@@ -142,4 +142,6 @@ def _aftermath(story: Story, fault: Fired | None) -> tuple[str, Hashable, bool] 
     made = tuple(visit.made.kind for visit in before if visit.made)
     site, answer = faults.TABLE[fault.fault].site, before[-1].answer if before else None
     definite = answer is not None and answer.answer in ("declined", "rejected")
+    if fault.fault == "callback-lost":  # after any other fault, the webhook still comes
+        return fault.fault, made, definite
     return "store" if site == "link" else site, made, definite

@@ -58,6 +58,7 @@ class Pursuit:
                 flight.nudging.append(self._group.create_task(self._nudge(flight, armed)))
                 await watched.until(lambda: armed.point or armed.spent, self._seconds)
                 armed.spent = armed.spent or armed.point is None
+                watched.changed()
             elif result.call.outcome == "accepted" and not watched.calls:
                 await watched.until(lambda: armed.point, self._polling.terms.job_within)
         if armed.point is not None:

@@ -119,9 +119,8 @@ class ArmedFaults:
         )
 
     def take(self, point: Point, kind: str, terms: Terms) -> ArmedFault | None:
-        for chain in reversed(self._chains):
-            head = next((armed for armed in chain if armed.is_live), None)
-            if head and head.fits(point, kind):
+        for head in self._heads():
+            if head.fits(point, kind):
                 head.take(point, terms)
                 return head
         return None
@@ -134,12 +133,22 @@ class ArmedFaults:
 
     def disarm(self) -> None:
         self._chains.clear()
+        self._changed()
 
     def aims_at_pending(self) -> bool:
         return any(a.is_live and a.aim.at and a.aim.at.meets == "pending" for a in self._all())
 
+    def awaits_unannounced(self) -> bool:
+        waiting = (head.aim.at for head in self._heads() if head.point is None)
+        return any(at and at.meets == "unannounced" for at in waiting)
+
     def held(self) -> int:
         return sum(armed.is_held for armed in self._all())
+
+    def _heads(self) -> Iterable[ArmedFault]:
+        """The fault whose turn it is in each chain, the newest chain first."""
+        heads = (next((a for a in chain if a.is_live), None) for chain in reversed(self._chains))
+        return filter(None, heads)
 
     def _all(self) -> Iterable[ArmedFault]:
         return (armed for chain in self._chains for armed in chain)

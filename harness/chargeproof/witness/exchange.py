@@ -14,8 +14,9 @@ GAVE_UP: Final = 0.9
 
 
 class Exchange:
-    def __init__(self, connection: web.BaseRequest, raw: bytes) -> None:
-        self._connection, self.raw = connection, raw
+    def __init__(self, connection: web.BaseRequest, raw: bytes, unread: float) -> None:
+        """The target's timeout ran while its request lay `unread`, for up to so many seconds."""
+        self._connection, self.raw, self._unread = connection, raw, unread
         self._began = time.monotonic()
         self._response: web.StreamResponse | None = None
         self._written = 0  # how many parts of a stream
@@ -30,7 +31,7 @@ class Exchange:
         return time.monotonic() - self._began
 
     def is_heard(self, timeout: float) -> bool:
-        return self.connected and self.waited < timeout * GAVE_UP
+        return self.connected and self._unread + self.waited < timeout * GAVE_UP
 
     async def begin(self, answer: Answer) -> None:
         """Send the head, and the first half of the body."""

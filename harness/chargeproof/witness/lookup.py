@@ -112,8 +112,12 @@ class Lookup:
         return await (exchange.end(answer) if answer else exchange.drop())
 
     def _meets(self, intent: WatchedIntent) -> Meets:
-        states = {entry.state.status for entry in self._listing.entries if entry.intent is intent}
-        return "pending" if "pending" in states else "final" if states else "nothing"
+        own = [entry for entry in self._listing.entries if entry.intent is intent]
+        if any(entry.state.status == "pending" for entry in own):
+            return "pending"
+        if any(entry.is_unannounced for entry in own):
+            return "unannounced"
+        return "final" if own else "nothing"
 
     def _is_final(self, entry: Entry) -> bool:
         shown = entry.route.shown if self._route.as_made else self._route.shown

@@ -61,6 +61,7 @@ class Entry:
     continues: bool = False
     reply: str | None = None  # which of the route's other replies reported it
     unconfirmed: bool = False
+    is_unannounced: bool = False  # its webhook is lost, or has yet to be sent
     aim: Aim = field(default_factory=Aim)  # the fault that hit its call
     point: Point | None = None
     in_call: bool = True

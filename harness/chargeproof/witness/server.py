@@ -28,6 +28,7 @@ from .objects import LifeCycle
 from .provider import Provider
 from .record import WatchedIntent
 from .routes import Router
+from .stalls import Stalls
 from .templates import Answer
 from .webhooks import Rewrite, Webhooks
 
@@ -55,6 +56,7 @@ class Witness:
         self._secrets = secrets
         self._visits: dict[str, int] = {}
         self._strays = 0
+        self._stalls = Stalls()
         self._handlers: set[asyncio.Task[object] | None] = set()
         self._listeners: list[Listener] = []
         self._other_port: int | None = None
@@ -85,6 +87,7 @@ class Witness:
         intent.changed()
 
     async def close(self) -> None:
+        self._stalls.close()
         for listener in self._listeners:
             listener.close()
         for handler in (*filter(None, self._handlers), *self.provider.tasks):
@@ -115,7 +118,7 @@ class Witness:
 
     async def _serve(self, connection: web.BaseRequest, raw: bytes) -> web.StreamResponse:
         provider, request = self.provider, message_of(connection, raw)
-        exchange, record = Exchange(connection, raw), provider.record
+        exchange, record = Exchange(connection, raw, self._stalls.recent), provider.record
         holder = self.holders.of(request)
         if self._is_elsewhere(connection):
             if (followed := provider.redirects.followed(request, holder)) is None:

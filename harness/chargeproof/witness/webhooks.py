@@ -24,6 +24,8 @@ Rewrite = Callable[[Sequence[str], bool, Filled], Awaitable[Filled]]
 AFTER_THE_REPLY: Final = 0.02
 WAITS_FOR_THE_CALLER: Final = 1.0
 REDELIVERY_PAUSES: Final = (0.05, 0.2, 0.5, 1.0, 2.0)
+# A share of `job-within`, so that a target which never looks can still finish in time.
+WAITS_FOR_A_LOOKUP: Final = 0.5
 
 
 @dataclass(eq=False)
@@ -48,6 +50,7 @@ class Webhooks:
         """`cause` is the object whose call changed this one."""
         cause = cause or entry
         for delivery in self._due(entry, self._provider.views.of(entry)):
+            entry.is_unannounced = True
             if cause.aim.fault == "callback-lost":
                 self._fired(cause)
             else:
@@ -103,7 +106,11 @@ class Webhooks:
                 intent.withheld += 1
                 intent.changed()
                 await intent.until(lambda: intent.audited)
+            # It would end the job before the lookup that the plan waits for.
+            longest = self._provider.terms.job_within * WAITS_FOR_A_LOOKUP
+            await intent.until(lambda: not intent.armed.awaits_unannounced(), longest)
             await intent.until(lambda: not intent.callers_waiting, WAITS_FOR_THE_CALLER)
+        delivery.entry.is_unannounced = False
         copies = [self._send(delivery)] if variant == "twice" else []
         await asyncio.gather(self._until_accepted(delivery), *copies)
         if variant == "out-of-order" and (earlier := self._earlier(delivery)):
