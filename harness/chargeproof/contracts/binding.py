@@ -35,7 +35,7 @@ PROVIDER_LINK = "provider"
 # What other waits are timed from, for a target that waits for its provider for ever.
 USUAL_TIMEOUT = 2.0
 # These settings of [terms] become capabilities, or terms of another name.
-NOT_TERMS = {"cumulative", "effect_optional", "other_content", *commands.DUTIES}
+NOT_TERMS = {"cumulative", "effect_optional", "other_content", "refunds", *commands.DUTIES}
 
 
 @dataclass(frozen=True)

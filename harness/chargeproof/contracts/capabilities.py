@@ -129,6 +129,9 @@ def capabilities(file: TargetFile, contract: Contract, terms: Terms) -> frozense
         "funding": "funding" in sent and (MAIN, "funding") in reads and _funds_sources(file),
         "shared-books": file.accounts.shared_balance,
         "funds-again": can_fund_again(file),
+        "sized-funds": not (file.accounts.pool or file.accounts.shared_balance)
+        and any("amount" in fund.placeholders for fund in of_kind(file, "fund").values()),
+        "refunds": file.terms.refunds,
         "optional-effect": file.terms.effect_optional,
         "shown-authorization": terms.authorizing
         and any(op.statuses or "authorized" in _reads(op) for op in file.operations.values()),

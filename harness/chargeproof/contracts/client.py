@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ..model import faults
 from ..model.plan import Aim, Plan, Point, Step
 from ..model.profile import Profile
-from ..rules import conduct, reports, resends
+from ..rules import amounts, conduct, reports, resends
 from .contract import AuditStep, Contract, plan
 
 
@@ -24,6 +24,7 @@ CONTRACT = Contract(
         resends.changed_content,
         reports.invented_success,
         reports.invented_failure,
+        amounts.wrong_amount,
         conduct.leaked_credential,
         resends.bypassed_hold,
         resends.switched_key,

@@ -1,14 +1,18 @@
 """`platform`: the harness is the buyer, and the witness plays the publisher."""
 
 from collections.abc import Iterator
+from decimal import Decimal
+from typing import Final
 
-from ..model.plan import Plan, Step
+from ..model.plan import NOMINAL_BUDGET, Account, Intent, Plan, Step
 from ..model.profile import Profile
-from ..rules import access, effects, platform, quotes, records, retries
+from ..rules import access, effects, overdrafts, platform, quotes, records, retries
 from . import prepay
 from .callers import keyless
 from .contract import GENERAL_RULES, RESENDS, AuditStep, Contract, plan
 from .prepay import ACT, POLL
+
+RACE_TRIES: Final = 3
 
 
 def boundaries(profile: Profile) -> Iterator[Plan]:
@@ -21,6 +25,7 @@ def boundaries(profile: Profile) -> Iterator[Plan]:
     yield from _replies(profile)
     yield from _other_ways_in(profile)
     yield from _records(profile)
+    yield from _overdrafts(profile)
 
 
 def _replies(profile: Profile) -> Iterator[Plan]:
@@ -59,6 +64,16 @@ def _records(profile: Profile) -> Iterator[Plan]:
         yield plan(ACT, Step(do="receipt", by="intruder"))
 
 
+def _overdrafts(profile: Profile) -> Iterator[Plan]:
+    """Two buyers can each afford one purchase. One tries for more in turn, and one at once."""
+    if not (profile.price and profile.terms.has("sized-funds")):
+        return
+    poor = Account(funds=profile.price * Decimal("1.5") * NOMINAL_BUDGET / profile.terms.budget)
+    in_turn = {name: Intent(account="B") for name in "bcde"}
+    steps = (*(Step(intent=n) for n in in_turn), Step(fault="burst", variant="rivals", copies=4))
+    yield from [Plan(steps=steps, intents=in_turn, accounts={"A": poor, "B": poor})] * RACE_TRIES
+
+
 CONTRACT = Contract(
     "platform",
     required=("act",),
@@ -76,6 +91,7 @@ CONTRACT = Contract(
         platform.paid_poll,
         platform.wrong_amount,
         platform.unbilled_effect,
+        overdrafts.overspend,
         retries.lost_result,
         retries.unstable_replay,
         retries.false_refusal,

@@ -44,6 +44,22 @@ def lacks_amounts(session: Session, story: Story) -> bool:
     return sent and any("amount" not in e.route.read for e in entries_of(session, story))
 
 
+def pays_another_amount(session: Session, story: Story) -> bool:
+    asked = {call.sent.amount for call in story.in_role(Role.WORK)}
+    return session.terms.has("amount") and not _paid(story) <= asked
+
+
+def find_own_price(session: Session, first: Story, second: Story) -> None:
+    """A command is handed an amount whether or not it has a use for one."""
+    if _paid(first) == _paid(second):
+        session.learn(Learnt(lost=frozenset({"amount"})))
+        session.note("The command pays the same whatever {amount} is, so amounts are not compared.")
+
+
+def _paid(story: Story) -> set[Decimal]:
+    return {visit.arrived.amount for visit in story.visits if visit.arrived.amount is not None}
+
+
 def find_amounts(session: Session, first: Story, second: Story) -> None:
     """Read the field that held the amount in two calls for different amounts."""
     asked = [story.in_role(Role.WORK)[0].sent.amount for story in (first, second)]

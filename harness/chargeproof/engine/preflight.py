@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Final, Literal
 
+from msgspec.structs import replace
+
 from ..environment.deployment import TRUST_FIX, UNTRUSTED
 from ..environment.session import Session
 from ..errors import SetupError
@@ -73,6 +75,10 @@ def learn(session: Session, calls: Calls) -> None:
         lost |= {"marker", "change.ref"}
     elif not session.terms.has("marker"):
         lost.add("change.ref")
+    if session.terms.has("quotes-apart"):
+        prices = (session.terms.price, *(call.reading.price for call in story.calls))
+        session.profile = replace(session.profile, price=next(filter(None, prices), None))
+        lost |= set() if session.profile.price else {"sized-funds"}
     documented = {name: each.statuses for name, each in session.documents.checkers.items()}
     session.learn(Learnt(gained=frozenset(gained), lost=frozenset(lost), documented=documented))
     for name in session.profile.stores:

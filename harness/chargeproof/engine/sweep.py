@@ -101,6 +101,8 @@ class Sweep:
         self.queue.add([replace(run, audited=audited, ended=ended)])
 
     def _audited(self, node: Node, story: Story) -> None:
+        if node.plan.never_heals:
+            return
         last = node.plan.aims()[-1] if node.found else None
         if last and node.found and (node.found.watched or not self._has_fired(node, last, story)):
             return
@@ -116,7 +118,8 @@ class Sweep:
 
     def _ended(self, node: Node, story: Story) -> None:
         from_the_watch = node.found and node.found.watched
-        if story.watched and node.depth < 2 and not (from_the_watch or shared_faults(node.plan)):
+        is_last = from_the_watch or shared_faults(node.plan) or node.plan.never_heals
+        if story.watched and node.depth < 2 and not is_last:
             self._expand(node, story, watched=True)
 
     def _has_fired(self, node: Node, aim: Aim, story: Story) -> bool:

@@ -38,6 +38,9 @@ def _judge(story: Story, rules: Sequence[Rule]) -> Judgement:
                     judgement.waiting.append((rule, verdict))
                 else:
                     judgement.unsure.append(verdict.message)
+    if (breaches or judgement.waiting) and story.began.spec.never_heals:
+        breaches = [(rule, each) for rule, each in breaches if not (rule.liveness or each.waited)]
+        judgement.waiting = []
     if breaches:
         causes = without_echoes(breaches)
         judgement.breaches = [(rule, breach) for rule, breach in breaches if rule in causes]

@@ -101,6 +101,8 @@ Capability = Literal[
     "shown-holds",
     "shared-books",
     "funds-again",
+    "sized-funds",
+    "refunds",
     "top-up",
     "keyed-top-up",
     "period",

@@ -12,6 +12,8 @@ Site = Literal[
 
 # The fault spares the first provider call, and hits the one that the provider then asks for.
 FURTHER_CALL: Final = "further-call"
+# Each lookup that a caller waits for fails, until the plan and its watch are over.
+WHEN_ASKED: Final = "when-asked"
 # The provider call that is parked before its commit dies with the process.
 CALL_LOST: Final = "call-lost"
 
@@ -74,7 +76,7 @@ TABLE: Final = {
         Fault(
             "provider-lookup",
             "lookup",
-            ("fails", "closed", "unusable", "empty", "ambiguous", "mismatched"),
+            ("fails", "closed", "unusable", WHEN_ASKED, "empty", "ambiguous", "mismatched"),
             ("provider-lookup",),
         ),
         Fault(

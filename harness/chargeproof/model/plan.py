@@ -186,6 +186,11 @@ class Plan(Data, frozen=True):
     def aims(self) -> list[Aim]:
         return [aim for step in self.steps for aim in step.aims]
 
+    @property
+    def never_heals(self) -> bool:
+        """Whether a fault stays to its end, so that the target owes no progress."""
+        return any(aim.variant == faults.WHEN_ASKED for aim in self.aims())
+
     def first_faulted(self) -> int:
         """The index of the first step with a fault or a park, or the number of steps."""
         return next((n for n, step in enumerate(self.steps) if step.aims), len(self.steps))

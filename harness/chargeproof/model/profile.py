@@ -1,6 +1,7 @@
 """What a target file gives plans to work with, and whether a given plan can run on it."""
 
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Final
 
 from msgspec import Struct
@@ -63,6 +64,7 @@ class Profile(Struct, frozen=True, kw_only=True):
     links: tuple[str, ...] = ()
     stores: tuple[str, ...] = ()  # the links whose commands can be read
     routes: dict[str, RouteFacts] = {}
+    price: Decimal | None = None  # of the action, as the opening check found it
     replicas: int = 1
     pool: int = 0  # how many accounts there are, if none can be made
     concurrency: int = 96

@@ -47,7 +47,7 @@ def aims_at(profile: Profile, point: Point, kind: str, depth: int) -> Iterator[A
         if name == "provider-error" and depth == 2 and profile.terms.has("command"):
             variants = (*variants, "401")  # a client may take it, unlike a 429, for a definite no
         for variant in variants if depth < 3 else variants[: name in THIRD_FAULTS]:
-            if variant != faults.FURTHER_CALL:
+            if variant not in (faults.FURTHER_CALL, faults.WHEN_ASKED):
                 yield Aim(fault=name, variant=variant, at=point, lasting=name == "store-read-only")
     for route_kind, reply, commits in profile.other_replies if depth == 1 else ():
         if route_kind == kind and not commits:
@@ -92,6 +92,8 @@ def plans_at(profile: Profile, plan: Plan, found: Found, depth: int) -> Iterator
             yield aimed(plan, found, aim, found.again)
     if found.watched or found.kind == "read" or (point.link and depth > 1):
         return
+    if depth == 1 and is_plain and point.meets == "new" and found.waiting:
+        yield from _blind_takeovers(profile, plan, found)
     if depth < 3:
         yield from _crashes(plan, found, depth if is_plain else 2)
     if depth < 3 and not any(aim.is_shared for aim in plan.aims()):
@@ -103,6 +105,25 @@ def _webhook_hides(profile: Profile, found: Found, aim: Aim) -> bool:
     is_untried = not (found.is_first or found.watched) and aim.fault in faults.DOUBTFUL
     is_repeatable = profile.terms.has("keyed") or found.again.do in CHANGES
     return is_untried and profile.terms.has("webhook") and is_repeatable
+
+
+def _blind_takeovers(profile: Profile, plan: Plan, found: Found) -> Iterator[Plan]:
+    """A retry after the lease finds that the provider cannot say what became of a commit.
+
+    These are planned before a trace shows that lookup, or each would wait out a second lease.
+    """
+    terms = profile.terms
+    if not terms.has("keyed") or terms.has("command") or terms.slots:
+        return
+    for doubt in (
+        Aim(fault="provider-reply-lost", variant="closed", at=found.point),
+        Aim(fault="crash", park="after-commit", at=found.point),
+    ):
+        yield aimed(
+            aimed(plan, found, doubt),
+            found,
+            Aim(fault="provider-lookup", variant=faults.WHEN_ASKED),
+        )
 
 
 def _crashes(plan: Plan, found: Found, depth: int) -> Iterator[Plan]:

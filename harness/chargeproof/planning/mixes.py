@@ -78,7 +78,8 @@ def _faulted_steps(choices: StepChoices) -> list[Step]:
     steps += [Step(fault="client-abort", park=park) for park in PARKS]
     steps += [Step(fault=name) for name in ("request-lost", "reply-lost", "request-late")]
     steps += [Step(fault="burst", variant=variant) for variant in faults.VARIANTS["burst"]]
-    steps += [Step(fault="provider-lookup", variant=v) for v in faults.VARIANTS["provider-lookup"]]
+    lookups = (each for each in faults.VARIANTS["provider-lookup"] if each != faults.WHEN_ASKED)
+    steps += [Step(fault="provider-lookup", variant=variant) for variant in lookups]
     for point, kind in choices.points:
         aims = aims_at(profile, point, kind, depth=1)
         steps += [Step(faults=(aim,)) for aim in aims if aim.variant != "after-next-step"]

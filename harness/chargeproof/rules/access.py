@@ -95,9 +95,11 @@ def _beside(story: Story, subject: IntentTrace, other: IntentTrace) -> Verdicts:
         if _got_theirs(story, subject, other, call):
             yield Breach("one tenant is given another's result", call.last, "not theirs", call)
             return
+    # If both are turned away, the key is not the cause.
+    is_taken = other.visits or any(call.outcome in (*SUCCESS, "held") for call in other.acts)
     if any(call.outcome in SUCCESS for call in subject.acts):
         yield KEPT
-    elif story.faults <= faults.RACES and _should_be_admitted(story, subject):
+    elif is_taken and story.faults <= faults.RACES and _should_be_admitted(story, subject):
         breach = Breach("one tenant's key blocks another's", last.last, "blocked", last, ask=None)
         yield after_patience(story, breach, subject.acts[0].sent)
 

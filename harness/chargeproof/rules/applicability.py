@@ -52,6 +52,7 @@ TO_ADD: Final = {
     "store": 'add a [links.NAME] with protocol = "redis" or "postgres"',
     "time": "add [operations.clock], or a `replay-window` or `period` of 10 s or less",
     "top-up": "bind a `fund` that adds to {order} or {account}, with `cumulative = false`",
+    "sized-funds": "give `price` in [terms], and a `fund` that takes a small {amount}",
     "command": 'test a command, with contract = "client"',
     "provider-holds": "give a client's effect route a word for a job that it `holds`",
     "report": 'print a last line such as {"outcome": "committed", "id": "..."}',

@@ -125,6 +125,14 @@ def _spent(story: Story, read: Call) -> Decimal | None:
     return before.available - reading.available
 
 
+def _has_failed(subject: IntentTrace, start: int, end: int) -> bool:
+    """A platform may try a failed purchase again when it is asked to."""
+    told = [call for call in subject.views if call.start < end]
+    settled = [call for call in told if call.end < start]
+    is_final = all(call.outcome == "failed" for call in told[max(len(settled) - 1, 0) :])
+    return bool(settled) and is_final and not any(call.outcome == "committed" for call in told)
+
+
 def _compare(story: Story, call: Call, start: int) -> Discrepancy | None:
     show = story.terms.money.show
     if (spent := _spent(story, call)) is None:
@@ -132,10 +140,16 @@ def _compare(story: Story, call: Call, start: int) -> Discrepancy | None:
     subjects = [s for s in story.subjects if s.calls[0].sent.account == call.sent.account]
     paid = [s for s in subjects if any(c.start < call.end for c in s.of_kind("pay", "act"))]
     served = [s for s in paid if any(c.outcome in SUCCESS and c.end < start for c in s.acts)]
+    failed = []
+    if story.terms.has("refunds"):
+        served = [s for s in served if any(c.outcome == "committed" for c in s.views)]
+        failed = [subject for subject in paid if _has_failed(subject, start, call.end)]
     least = sum((_price(story, subject) for subject in served), ZERO)
-    most = sum((_price(story, subject) for subject in paid), ZERO)
+    most = sum((_price(story, subject) for subject in paid if subject not in failed), ZERO)
     if least <= spent <= most:
         return None
+    if most < spent <= most + sum(_price(story, subject) for subject in failed):
+        return Discrepancy("wrong-amount", f"the buyer pays {show(spent - most)} for what failed")
     message = f"the buyer is charged {show(spent)}, not {show(most if spent > most else least)}"
     if spent > most and any(q.sent.by == "intruder" for q in story.of_kind("quote")):
         return Discrepancy("cross-caller", f"after another tenant's purchase, {message}")

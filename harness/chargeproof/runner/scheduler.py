@@ -9,6 +9,7 @@ from typing import Final
 from ..environment.callers import SetupFailed
 from ..environment.session import Session
 from ..errors import first_error
+from ..history.events import Learnt
 from ..model import faults
 from ..model.plan import Plan
 from ..rules.rule import Rule
@@ -257,6 +258,7 @@ class Scheduler:
             raise failure
         if isinstance(failure, FundsRefused) and purpose == "sweep":
             self.session.note("Some plans were left out, since the target refused their funds.")
+            self.session.learn(Learnt(lost=frozenset({"sized-funds"})))
             return
         self._failed_setups += not fired
         if not fired and (purpose != "explore" or self._failed_setups > MAX_FAILED_SETUPS):

@@ -34,7 +34,9 @@ def _way_of_doubt(story: Story, subject: IntentTrace) -> Iterator[Hashable]:
     if subject.acts and (doubtful or upsets):
         seen, last = doubtful[-1:], (subject.changes or subject.acts)[-1]
         signs = [(v.arrived.route, bool(v.object), v.answer and v.answer.sign) for v in seen]
-        yield last.sent.operation, *signs, upsets, last.outcome, last.reply and last.reply.status
+        told = last.outcome, last.reply and last.reply.status
+        if not (is_blind := story.began.spec.never_heals) or last.outcome != "committed":
+            yield last.sent.operation, *signs, upsets, told, is_blind
 
 
 @dataclass(frozen=True)

@@ -112,6 +112,8 @@ class TermsTable(Table):
     """The witness route that a turn must use when automatic funding falls to the allowance."""
     price: Amount | None = None
     """What a platform's plan charges for the action."""
+    refunds: bool = False
+    """Whether a platform's buyer pays nothing for a purchase that is reported failed."""
     over_capture: Annotated[Amount, Field(le=10)] | None = None
     """How far past its authorization a payment may be captured, as a fraction."""
     other_content: Annotated[Literal["refuses", "replays"], Lowered] | None = None

@@ -42,8 +42,10 @@ class ArmedFault:
         return not self.spent and time.monotonic() < self.ends_at
 
     def fits(self, point: Point, kind: str) -> bool:
-        """`kind` is that of the call: `change`, `lookup`, `quote`, `read` or `write`."""
+        """`kind` is that of the call: `change`, `quote`, `read`, `write`, or a kind of lookup."""
         aim = self.aim
+        if kind == "background-lookup":
+            return aim.variant != faults.WHEN_ASKED and self.fits(point, "lookup")
         if aim.fault in faults.STORE and kind != "write":
             return False
         if aim.at is None and kind == "quote":

@@ -7,6 +7,7 @@ from aiohttp import web
 
 from ..history.events import Answer as Word
 from ..history.events import Answered
+from ..model.faults import WHEN_ASKED
 from ..model.plan import Aim, Meets, Point
 from ..targetfile.expression import Message
 from ..targetfile.witness import Route
@@ -20,7 +21,7 @@ from .stranger import Stranger
 from .templates import Answer, View
 
 # The variants of `provider-lookup` that give no usable answer, each with its error.
-FAILURES: Final = {"fails": "500", "unusable": "unusable", "closed": None}
+FAILURES: Final = {"fails": "500", WHEN_ASKED: "500", "unusable": "unusable", "closed": None}
 
 
 class Lookup:
@@ -48,7 +49,8 @@ class Lookup:
             arrived = provider.arrival(intent, self._name, self._route, self._request, point)
             visits[intent] = arrived.visit
             intent.open_calls += 1
-            if victim is None and (taken := intent.armed.take(point, "lookup", terms)):
+            kind = "lookup" if intent.callers_waiting else "background-lookup"
+            if victim is None and (taken := intent.armed.take(point, kind, terms)):
                 armed, victim = taken, intent
         try:
             if armed.aim.park == "before-commit":
