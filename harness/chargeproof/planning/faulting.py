@@ -49,7 +49,11 @@ def aims_at(profile: Profile, point: Point, kind: str, depth: int) -> Iterator[A
         for variant in variants if depth < 3 else variants[: name in THIRD_FAULTS]:
             if variant not in (faults.FURTHER_CALL, faults.WHEN_ASKED):
                 yield Aim(fault=name, variant=variant, at=point, lasting=name == "store-read-only")
-    for route_kind, reply, commits in profile.other_replies if depth == 1 else ():
+    yield from _other_replies(profile, point, kind) if depth == 1 else ()
+
+
+def _other_replies(profile: Profile, point: Point, kind: str) -> Iterator[Aim]:
+    for route_kind, reply, commits in profile.other_replies:
         if route_kind == kind and not commits:
             yield Aim(fault="provider-error", reply=reply, at=point)
 
@@ -90,6 +94,9 @@ def plans_at(profile: Profile, plan: Plan, found: Found, depth: int) -> Iterator
             yield replace(aimed(plan, found, aim), watch=ceil(found.seconds + profile.terms.watch))
         if depth == 1 and _webhook_hides(profile, found, aim) and not waits_for_a_step:
             yield aimed(plan, found, aim, found.again)
+    # What a restarted target makes of a refusal is code of its own. Nothing was done before it.
+    if depth == 2 and not found.watched and any(a.variant == faults.CALL_LOST for a in plan.aims()):
+        yield from (aimed(plan, found, aim) for aim in _other_replies(profile, point, found.kind))
     if found.watched or found.kind == "read" or (point.link and depth > 1):
         return
     if depth == 1 and is_plain and point.meets == "new" and found.waiting:
