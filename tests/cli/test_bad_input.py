@@ -128,6 +128,11 @@ def test_unreadable_money_names_the_format(bench, shop):
     refused(bench.check(), 'the amount "12.50"', "has a fraction", "`format` in [money]")
 
 
+def test_a_first_call_that_reads_as_in_progress_is_told_of_accepted(bench, shop):
+    bench.act["outcomes"] = [{"is": "in-progress", "status": 201}]
+    refused(bench.check(), "map it to `accepted` in [operations.act]")
+
+
 def test_a_state_with_no_meaning_names_the_table(bench, shop):
     shop.routes["POST /charges"] = lambda r: (201, shop.charge(r)[1] | {"status": "Authorised"})
     bench.act["read"]["state"] = "$response.body#/status"

@@ -52,6 +52,13 @@ def test_with_no_report_only_the_wire_is_judged(client):
     assert (status["double-effect"], status["invented-success"]) == ("passed", "not-applicable")
 
 
+@pytest.mark.parametrize("name", ["id", "evidence"])
+def test_a_made_up_id_is_seen_under_either_name(client, name):
+    bench = client("pay(); print(json.dumps({'outcome': 'committed', 'bank': 'made-up'}))")
+    bench.file["operations"] = {"act": {"read": {name: "$response.body#/bank"}}}
+    assert [each["rule"] for each in bench.replay({}).report["findings"]] == ["invented-success"]
+
+
 def test_the_report_is_found_among_log_lines_whatever_the_exit_status(client):
     ran = client(f"pay()\n{REPORTS}print(json.dumps({{'level': 'info'}})); sys.exit(3)").replay({})
     assert ran.status == 0

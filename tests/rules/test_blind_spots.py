@@ -37,7 +37,8 @@ def paid_by(source, **figures):
 
 
 def test_a_hold_beside_the_right_charge_has_leaked_though_the_caller_never_heard():
-    found = breaches("budget", funded(), act("unknown", lost()), wait(), books(spent=5, held=12))
+    hung_up = act(None, provider(fired("client-abort")))
+    found = breaches("budget", funded(), hung_up, wait(), books(spent=5, held=12))
     assert [rule for rule, _ in found] == ["leaked-hold"]
 
 

@@ -240,6 +240,8 @@ def _check_act(loaded: Loaded, contract: Contract, terms: Terms) -> None:
             "it sends no {key}, so no retry can be tested. Put {key} where the API takes it. If an"
             ' order or invoice is what is paid once, make one in a [setup] with per = "intent".'
         )
+        if terms.has("ledger"):
+            message += " Have it read the id as `token`, and send {token} with the act."
         raise loaded.source.error(place, message)
     main = next(iter(of_kind(loaded.file, "act").values()))
     if terms.has("ledger") and not (loaded.file.prices or "amount" in main.placeholders):

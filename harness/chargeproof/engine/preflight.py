@@ -134,6 +134,11 @@ def refusal(session: Session, story: Story, call: Call) -> str:
         fix = TRUST_FIX if untrusted else "Check `url` and `reply-within`, and the target's log."
     elif session.witness and not session.witness.requests and status >= 500:
         fix = f"The witness was never called. {_point_at_witness(session)}"
+    elif call.outcome == "in-progress":
+        fix = (
+            "`in-progress` is for a duplicate that must wait. If the work goes on after this reply,"
+            f" map it to `accepted` in [operations.{name}]."
+        )
     else:
         seen = [each for each in story.visits if call.start < each.start < call.end]
         fix = f"Check [operations.{name}]" + (" and the witness's `reply`." if seen else ".")

@@ -148,7 +148,8 @@ def _compare(story: Story, call: Call, start: int) -> Discrepancy | None:
             message = f"the books hold or charge {show(low)}, and at most {show(most)} is due"
             column: Column = "either"
             if spent is not None:  # an open job's hold may have made room for a wrong charge
-                is_each_charge = abs(spent - sum(job.charges[1] for job in jobs)) <= slack
+                billed = sum(job.charges[1] for job in jobs if job.may_settle < call.end)
+                is_each_charge = abs(spent - billed) <= slack
                 column = "held" if is_each_charge or low - spent > unsettled + slack else "spent"
             blame = why_over(story, account, start, low - most, column)
             return _blamed(story, call, blame, message)

@@ -134,6 +134,6 @@ class CommandCalls(Calls):
                 " `committed`, `accepted`, `failed` or `unknown`."
             )
             return Reading()
-        named = (reading.id or "").strip()
+        named = (reading.evidence or reading.id or "").strip()
         named = "" if named.lower() in NO_ID else self.log.secrets.scrub(named)[:LONGEST_VALUE]
         return Reading(outcome=reading.outcome, mapped=True, id=named or None)

@@ -91,6 +91,10 @@ CASES = (
             get("failed", mapped=True, id="charge-0001", **NAMING_IT),
         ),
         kept("an error has an id of its own", DONE, get("unknown", id="request-7", **NAMING_IT)),
+        untried(
+            "the owner was turned away as well",
+            *(act("refused"), act("refused", **OWN_CONTENT), act("refused")),
+        ),
         waiting("a stranger is blocked for a moment", DONE, act("in-progress", **STRANGER)),
         untried(
             "an intruder is only throttled", DONE, get("refused", throttled=True, by="intruder")

@@ -31,8 +31,52 @@ DEFERRED = act("accepted", QUEUED, mapped=True)
 DENIED = act("failed", declined(token="t1"), mapped=True)
 RECEIPT = partial(call, "receipt", "committed")
 
+FUNDED = (funded(4), funded(4, "B"))
+REFUNDS = {"having": "refunds"}
+
+
+def bought(name, *during, account="A"):
+    steps = (
+        call("pay", "committed", of=name, account=account),
+        act("committed", provider(*during, of=name), of=name, account=account),
+    )
+    return lambda writer: writer.play(steps)
+
+
+IN_TURN = (*FUNDED, bought("b", account="B"))
+REFUSED = act("refused", of="c", account="B")
+BOTH_AT_ONCE = (fired("burst"), bought("a", bought("d")))
+
 CASES = (
     cases(
+        "platform",
+        "overspend",
+        broken("a race gets more than turns do", *IN_TURN, REFUSED, *BOTH_AT_ONCE),
+        kept(
+            "the rival is refused",
+            *(*IN_TURN, REFUSED, fired("burst")),
+            bought("a", act("refused", of="d")),
+        ),
+        kept("both buyers get credit", *IN_TURN, bought("c", account="B"), *BOTH_AT_ONCE),
+        untried("no limit has shown", *IN_TURN, *BOTH_AT_ONCE),
+        untried(
+            "the refusal was a rate limit",
+            *(*IN_TURN, act("refused", of="c", account="B", throttled=True), *BOTH_AT_ONCE),
+        ),
+    )
+    + cases(
+        "platform",
+        "wrong-amount",
+        broken("a failure is not refunded", *PAID, DENIED, wait(), books(spent=3), **REFUNDS),
+        untried("no refund is promised", *PAID, DENIED, wait(), books(spent=3)),
+        waiting("the refund may lag", *PAID, DENIED, books(spent=3), **REFUNDS),
+        kept(
+            "a deferred job that fails is refunded",
+            *(*PAID, DEFERRED, poll("failed", mapped=True), wait(), books(spent=0)),
+            **REFUNDS,
+        ),
+    )
+    + cases(
         "platform",
         "unpaid-action",
         broken("it acts before the payment", QUOTE, DONE),
