@@ -17,12 +17,13 @@ class Column:
 
 NO_FAULT: Final = Column("no-fault", ())
 RACES: Final = Column("races", ("overlap", "burst"))
+BURSTS: Final = Column("bursts", ("burst",))  # with no witness, no call can be parked
 PROVIDER: Final = Column("provider", ("provider-reply-lost", "provider-late"), ("provider-error",))
 CRASH: Final = Column("crash", ("crash",), ("stop",))
 REDIS: Final = Column("redis", ("link-down", "link-reply-lost", "link-slow"))
 LOST: Final = Column("lost-reply", ("provider-reply-lost",), ("provider-error", "provider-late"))
 WEBHOOK: Final = Column("webhook", ("callback",))
-COLUMNS: Final = (NO_FAULT, RACES, PROVIDER, LOST, WEBHOOK, CRASH, REDIS)
+COLUMNS: Final = (NO_FAULT, RACES, BURSTS, PROVIDER, LOST, WEBHOOK, CRASH, REDIS)
 # Most targets meet these only in their default runs.
 PROVIDER_ERROR: Final = Column("provider-error", ("provider-error",))
 HANG_UP: Final = Column("hang-up", ("client-abort",))
@@ -112,7 +113,7 @@ TARGETS: Final = {
     # It doubles with no fault, so under the races there is no other cause to report.
     "localstripe": Target(
         "localstripe/chargeproof.toml",
-        {NO_FAULT: DOUBLE, RACES: PASS},
+        {NO_FAULT: DOUBLE, BURSTS: PASS},
         leave_out=("crash", "stop"),  # a restart empties the list that the probe reads
     ),
     "stripe-service": Target(

@@ -7,6 +7,7 @@ import tomli_w
 
 from chargeproof.history.store import History
 from chargeproof.runner import barrier
+from chargeproof.runner.audit import Audit
 
 CRASH = {"fault": "crash", "park": "after-commit"}
 SLOW_SHOP = """
@@ -33,3 +34,23 @@ def test_a_plan_with_far_to_go_is_crashed_at_its_own_step(bench, monkeypatch, pa
     stories = History.read(ran.folder / "history.jsonl").stories()
     tries = [story.was_overtaken for story in stories if story.began.spec.name == "far"]
     assert tries == ([False] if patience == 60 else [True, False])
+
+
+def test_a_crash_that_comes_as_a_plan_ends_does_not_void_its_breach(bench, shop, monkeypatch):
+    was_held_up, seen, crashed = Audit._was_held_up, [], []
+
+    async def crash_once(audit):
+        if audit.story.began.purpose == "replay" and not crashed:
+            crashed.append(audit.polling.log.fired("crash", over=True, incidental=True))
+            return False
+        return await was_held_up(audit)
+
+    def forget(request):
+        seen.extend([request] * (request.json["amount"] == 777))
+        return (500, {}) if seen[1:] and request is seen[-1] else shop.charge(request)
+
+    monkeypatch.setattr(Audit, "_was_held_up", crash_once)
+    shop.routes["POST /charges"] = forget
+    bench.file["target"]["lease"] = "100ms"
+    ran = bench.replay(intents={"a": {"amount": "7.77"}})
+    assert crashed and [each["rule"] for each in ran.report["findings"]] == ["lost-result"]

@@ -42,8 +42,10 @@ class Audit:
             await polling.probe()
         for _ in range(PUT_OFF_AT_MOST):
             settled = await polling.settle()
-            busy = await self.provider_idle()
-            if not busy and not await self._was_held_up():
+            faults = len(self.story.fired)
+            is_calm = not await self.provider_idle() and not await self._was_held_up()
+            # Another plan's fault may have come meanwhile, and put a breach back in question.
+            if is_calm and len(self.story.fired) == faults:
                 break
         return settled
 
