@@ -4,12 +4,14 @@ import asyncio
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Final
 
 from .errors import RunStopped
 
 SIGNALS: Final = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+# Any thread may be handed a signal, but only the main one runs the handler, and only when it wakes.
+WAKE_SECONDS: Final = 0.1
 
 
 def ignored() -> list[signal.Signals]:
@@ -45,7 +47,10 @@ class Interrupts:
         return self._reason is not None
 
     def note(self, number: signal.Signals) -> None:
-        self._reason = self._reason or RunStopped(f"The run was interrupted by {number.name}.")
+        self.stop(RunStopped(f"The run was interrupted by {number.name}."))
+
+    def stop(self, reason: RunStopped) -> None:
+        self._reason = self._reason or reason
         self._stop()
 
     def pass_to(self, stop: Callable[[RunStopped], object]) -> None:
@@ -53,8 +58,9 @@ class Interrupts:
         loop = asyncio.get_running_loop()
 
         def stop_soon() -> None:
-            if self._reason and not loop.is_closed():
-                loop.call_soon_threadsafe(stop, self._reason)
+            if self._reason:
+                with suppress(RuntimeError):  # the loop has closed, so the work is over
+                    loop.call_soon_threadsafe(stop, self._reason)
 
         self._stop = stop_soon
         stop_soon()

@@ -140,3 +140,25 @@ def test_a_signal_ends_the_run_and_its_caller_and_leaves_evidence(target, interr
     assert "KeyboardInterrupt: The run was interrupted. Evidence: reports/" in output
     [report] = Path().glob("reports/*/report.json")
     assert json.loads(report.read_text())["verdict"] == "inconclusive"
+
+
+def test_a_signal_that_is_handed_to_another_thread_ends_the_run_too(target):
+    target()
+    code = """
+import asyncio, chargeproof, pathlib, signal, threading, time
+def signal_this_thread():
+    while not any(each.stat().st_size for each in pathlib.Path().glob("reports/*/history.jsonl")):
+        time.sleep(0.02)
+    signal.pthread_kill(threading.get_ident(), signal.SIGTERM)
+async def main():
+    threading.Thread(target=signal_this_thread, daemon=True).start()
+    try:
+        chargeproof.run()
+    except KeyboardInterrupt:
+        print("interrupted")
+asyncio.run(main())
+"""
+    assert python(code) == "interrupted"
+    [report] = Path().glob("reports/*/report.json")
+    assert json.loads(report.read_text())["verdict"] == "inconclusive"
+    assert "The run was interrupted by SIGTERM." in report.read_text()

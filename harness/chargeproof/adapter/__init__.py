@@ -13,6 +13,7 @@ import click
 from aiohttp import web
 
 from ..errors import SetupError
+from ..interrupts import WAKE_SECONDS
 from .loading import adapter_class, imported
 from .service import Service
 from .serving import SERVING, Serving
@@ -28,7 +29,10 @@ async def serve(name: str, port: int, chosen: str | None) -> None:
         signal.signal(number, lambda *_: None if stopping.done() else stopping.set_result(None))
     warning = asyncio.create_task(serving.warn_if_blocked())
     with ThreadPoolExecutor(1) as thread:  # not the loop's own pool, which is the adapter's
-        await asyncio.wrap_future(thread.submit(asyncio.run, _listen(service, port, stopping)))
+        server = asyncio.wrap_future(thread.submit(asyncio.run, _listen(service, port, stopping)))
+        while not server.done():
+            await asyncio.wait([server], timeout=WAKE_SECONDS)
+        server.result()
     warning.cancel()
 
 

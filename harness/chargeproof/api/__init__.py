@@ -38,7 +38,7 @@ def run(file: StrPath = DEFAULT_FILE, **options: Unpack[RunOptions]) -> Result:
     or set-up raises SetupError.
     """
     loaded, chosen = read_options(file, options, RunOptions)
-    return of_run(as_guest(lambda listen: launch.run(loaded, chosen, listen)))
+    return of_run(as_guest(lambda heard: launch.run(loaded, chosen, interrupts=heard)))
 
 
 def check(file: StrPath = DEFAULT_FILE, **options: Unpack[CheckOptions]) -> Result:
@@ -46,7 +46,7 @@ def check(file: StrPath = DEFAULT_FILE, **options: Unpack[CheckOptions]) -> Resu
     loaded, chosen = read_options(file, options, CheckOptions)
     with TemporaryDirectory(prefix="chargeproof-") as scratch:
         chosen = replace(chosen, report_dir=Path(scratch))
-        return of_check(as_guest(lambda _: launch.check(loaded, chosen)))
+        return of_check(as_guest(lambda heard: launch.check(loaded, chosen, interrupts=heard)))
 
 
 def replay(
@@ -58,7 +58,7 @@ def replay(
         steps = scenarios.Replay(user_rules.checked_plan(plan, "the plan"))
     else:
         steps = scenarios.read_for_replay(Path(plan), loaded)
-    return of_run(as_guest(lambda listen: launch.replay(steps, loaded, chosen, listen)))
+    return of_run(as_guest(lambda heard: launch.replay(steps, loaded, chosen, interrupts=heard)))
 
 
 def witness_url() -> str:

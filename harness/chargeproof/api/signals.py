@@ -4,29 +4,24 @@ import asyncio
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 
 from ..descriptors import fill_closed_descriptors
-from ..engine.launch import Listener, Outcome
+from ..engine.launch import Outcome
 from ..errors import RunStopped
-from ..interrupts import handled_by
+from ..interrupts import WAKE_SECONDS, Interrupts, handled_by
 
-Work = Callable[[Listener], Outcome]
+Work = Callable[[Interrupts], Outcome]
 
 
 def as_guest(work: Work) -> Outcome:
     """The engine takes a signal as the end of its run. It must be the end of the caller's too."""
     fill_closed_descriptors()
-    stopping = threading.Event()
-
-    def listen(_: object) -> None:
-        if stopping.is_set():
-            raise RunStopped("The run was interrupted.")
-
-    with handled_by(lambda _: stopping.set()), _child_handler_kept():
-        outcome = _in_a_thread(work, listen, stopping) if _has_loop() else work(listen)
-    if outcome.interrupted or stopping.is_set():
+    interrupts = Interrupts()
+    with handled_by(interrupts.note), _child_handler_kept():
+        outcome = _in_a_thread(work, interrupts) if _has_loop() else work(interrupts)
+    if interrupts.arrived:
         raise KeyboardInterrupt(f"The run was interrupted. Evidence: {outcome.folder}")
     return outcome
 
@@ -39,13 +34,17 @@ def _has_loop() -> bool:
     return True
 
 
-def _in_a_thread(work: Work, listen: Listener, stopping: threading.Event) -> Outcome:
+def _in_a_thread(work: Work, interrupts: Interrupts) -> Outcome:
     with ThreadPoolExecutor(1, "chargeproof") as pool:
+        running = pool.submit(work, interrupts)
         try:
-            return pool.submit(work, listen).result()
+            while not running.done():
+                wait([running], WAKE_SECONDS)
         except BaseException:
-            stopping.set()  # a test's time limit, say, must not wait for the whole run
+            # A test's time limit, say, must not wait for the whole run.
+            interrupts.stop(RunStopped("The run was interrupted."))
             raise
+        return running.result()
 
 
 @contextmanager

@@ -50,27 +50,45 @@ class Outcome:
     set_ups: tuple[SetUpCall, ...] = ()  # the first of each, which no history holds
 
 
-def run(loaded: Loaded, options: Options, listen: Listener = lambda _: None) -> Outcome:
+def run(
+    loaded: Loaded,
+    options: Options,
+    listen: Listener = lambda _: None,
+    interrupts: Interrupts | None = None,
+) -> Outcome:
     written = (*scenarios.of_user(loaded), *options.scenarios)
-    return _Launch(loaded, options, listen).carry_out(lambda search: search.everything(written))
+    return _Launch(loaded, options, listen, interrupts).carry_out(
+        lambda search: search.everything(written)
+    )
 
 
 def replay(
-    asked: scenarios.Replay, loaded: Loaded, options: Options, listen: Listener = lambda _: None
+    asked: scenarios.Replay,
+    loaded: Loaded,
+    options: Options,
+    listen: Listener = lambda _: None,
+    interrupts: Interrupts | None = None,
 ) -> Outcome:
-    launch = _Launch(loaded, replace(options, phases=("sweep",)), listen, replay=True)
+    launch = _Launch(loaded, replace(options, phases=("sweep",)), listen, interrupts, replay=True)
     return launch.carry_out(lambda search: search.replay(asked))
 
 
-def check(loaded: Loaded, options: Options) -> Outcome:
+def check(loaded: Loaded, options: Options, interrupts: Interrupts | None = None) -> Outcome:
     list(scenarios.of_user(loaded))
-    return _Launch(loaded, options, lambda _: None).carry_out(
+    return _Launch(loaded, options, lambda _: None, interrupts).carry_out(
         lambda search: search.check(whole=False)
     )
 
 
 class _Launch:
-    def __init__(self, loaded: Loaded, options: Options, listen: Listener, replay: bool = False):
+    def __init__(
+        self,
+        loaded: Loaded,
+        options: Options,
+        listen: Listener,
+        interrupts: Interrupts | None,
+        replay: bool = False,
+    ):
         binding = bind(loaded, options.rules, options.uses_toxiproxy)
         if options.plans is None:
             options = replace(options, plans=binding.contract.explores)
@@ -86,7 +104,7 @@ class _Launch:
         self.asked = build_check.asked_subjects(loaded, self.subjects)
         self.signer = bundle.signer_of(options.sign)
         self.search: Phases | None = None
-        self.interrupts = Interrupts()
+        self.interrupts = interrupts or Interrupts()
 
     @collecting_seldom()
     def carry_out(self, course: Course) -> Outcome:
