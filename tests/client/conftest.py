@@ -5,8 +5,8 @@ import pytest
 # `pay` sends the order, under a key, and returns the raw reply. A test adds the lines that call it.
 PAYS = """
 import json, os, socket, sys, time
-def pay():
-    body = json.dumps({"reference": os.environ["REF"]})
+def pay(**fields):
+    body = json.dumps({"reference": os.environ["REF"], **fields})
     head = f"POST /pay HTTP/1.0\\r\\nIdempotency-Key: {os.environ['REF']}\\r\\n"
     head += f"Authorization: Bearer {os.environ['TOKEN']}\\r\\n"
     head += f"Content-Length: {len(body)}\\r\\n\\r\\n"

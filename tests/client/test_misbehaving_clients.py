@@ -32,6 +32,28 @@ def test_a_client_that_cannot_be_judged_is_inconclusive(client, lines, reason):
     assert survivors() == []
 
 
+@pytest.mark.parametrize(
+    ("paid", "status"),
+    [
+        ("asked", 0),
+        ("1236", 0),
+        ("asked * 103 // 100", 3),
+        ("asked + 30", 3),
+        ("asked + 1", 1),
+        ("asked - 30", 1),
+        ("asked * 100", 1),
+    ],
+)
+def test_what_may_be_a_fee_is_neither_passed_nor_failed(client, paid, status):
+    bench = client(f"asked = int(os.environ['AMOUNT']); pay(amount={paid})\n{REPORTS}")
+    bench.file["target"]["env"]["AMOUNT"] = "{amount}"
+    bench.file["witness"]["effect"]["read"] = {"amount": "$request.body#/amount"}
+    ran = bench.replay({})
+    assert ran.status == status
+    assert ("an overcharge or a fee" in ran.reasons) == (status == 3)
+    assert [each["rule"] for each in ran.report["findings"]] == ["wrong-amount"] * (status == 1)
+
+
 def test_a_call_counts_though_it_comes_before_the_harness_listens(client, monkeypatch):
     listen = Run.listen
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from decimal import Decimal
-from typing import Final
 
 from ..model.plan import NOMINAL_BUDGET, Account, Intent, Plan, Step
 from ..model.profile import Profile
@@ -10,9 +9,8 @@ from ..rules import access, effects, overdrafts, platform, quotes, records, retr
 from . import prepay
 from .callers import keyless
 from .contract import GENERAL_RULES, RESENDS, AuditStep, Contract, plan
+from .meters import RACE_TRIES
 from .prepay import ACT, POLL
-
-RACE_TRIES: Final = 3
 
 
 def boundaries(profile: Profile) -> Iterator[Plan]:
@@ -70,8 +68,11 @@ def _overdrafts(profile: Profile) -> Iterator[Plan]:
         return
     poor = Account(funds=profile.price * Decimal("1.5") * NOMINAL_BUDGET / profile.terms.budget)
     in_turn = {name: Intent(account="B") for name in "bcde"}
-    steps = (*(Step(intent=n) for n in in_turn), Step(fault="burst", variant="rivals", copies=4))
-    yield from [Plan(steps=steps, intents=in_turn, accounts={"A": poor, "B": poor})] * RACE_TRIES
+    accounts = {"A": poor, "B": poor}
+    for kind in filter(profile.terms.binds, ("act", "pay")):
+        at_once = Step(do=kind, fault="burst", variant="rivals", copies=len(in_turn))
+        steps = (*(Step(do=kind, intent=name) for name in in_turn), at_once)
+        yield from [Plan(steps=steps, intents=in_turn, accounts=accounts)] * RACE_TRIES
 
 
 CONTRACT = Contract(

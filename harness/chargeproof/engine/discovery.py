@@ -1,7 +1,7 @@
 """Measuring what the target file does not say, or says wrongly, in the target's own traffic."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from decimal import Decimal
 from typing import Any, Final
 
@@ -9,7 +9,7 @@ from ..contracts.binding import usual_job_within
 from ..environment.session import Session
 from ..history.events import Learnt
 from ..history.story import Story
-from ..model.money import Format, Money, NotMoney
+from ..model.money import ZERO, Format, Money, NotMoney
 from ..model.operations import Role
 from ..model.plan import Intent, Plan, Step
 from ..targetfile.leaves import currencies, leaves
@@ -30,6 +30,8 @@ AMOUNT_NAME: Final = re.compile(r"(amount|total|price|sum)[^/]*$", re.IGNORECASE
 CLOSE_ENOUGH: Final = 0.25
 LOAD_LAG: Final = 0.5  # seconds by which a busy machine may put a hang-up off
 
+Reader = Callable[[Session, Story, Story], None]
+
 
 def entries_of(session: Session, story: Story) -> list[Entry]:
     refs = {call.sent.ref for call in story.in_role(Role.WORK)}
@@ -39,30 +41,55 @@ def entries_of(session: Session, story: Story) -> list[Entry]:
     ]
 
 
-def lacks_amounts(session: Session, story: Story) -> bool:
+def reader_of_amounts(session: Session, story: Story) -> Reader | None:
+    """What to make of a second check, of ODD_AMOUNT, if the first leaves a question."""
+    if _lacks_amounts(session, story):
+        return _find_amounts
+    return _find_own_price if session.commands and _pays_another_amount(session, story) else None
+
+
+def _lacks_amounts(session: Session, story: Story) -> bool:
     sent = any(call.sent.amount is not None for call in story.in_role(Role.WORK))
     return sent and any("amount" not in e.route.read for e in entries_of(session, story))
 
 
-def pays_another_amount(session: Session, story: Story) -> bool:
+def _pays_another_amount(session: Session, story: Story) -> bool:
     asked = {call.sent.amount for call in story.in_role(Role.WORK)}
     return session.terms.has("amount") and not _paid(story) <= asked
 
 
-def find_own_price(session: Session, first: Story, second: Story) -> None:
+def _find_own_price(session: Session, first: Story, second: Story) -> None:
     """A command is handed an amount whether or not it has a use for one."""
     if _paid(first) == _paid(second):
         session.learn(Learnt(lost=frozenset({"amount"})))
         session.note("The command pays the same whatever {amount} is, so amounts are not compared.")
+    elif _is_marked_up(session, first) and _is_marked_up(session, second):
+        session.learn(Learnt(lost=frozenset({"amount"})))
+        show, asked = session.terms.money.show, _asked(first)
+        session.doubt(
+            f"Given {show(asked)}, the command pays {show(max(_paid(first)))}, which may be an"
+            " overcharge or a fee. If it adds a fee by design, give it a fixed amount in place of"
+            " {amount} or $AMOUNT."
+        )
+
+
+def _is_marked_up(session: Session, story: Story) -> bool:
+    """One unit more is a slip in rounding, and twice as much is no fee."""
+    asked, paid = _asked(story), _paid(story)
+    return len(paid) == 1 and asked + session.terms.money.unit() < max(paid) < 2 * asked
+
+
+def _asked(story: Story) -> Decimal:
+    return story.in_role(Role.WORK)[0].sent.amount or ZERO
 
 
 def _paid(story: Story) -> set[Decimal]:
     return {visit.arrived.amount for visit in story.visits if visit.arrived.amount is not None}
 
 
-def find_amounts(session: Session, first: Story, second: Story) -> None:
+def _find_amounts(session: Session, first: Story, second: Story) -> None:
     """Read the field that held the amount in two calls for different amounts."""
-    asked = [story.in_role(Role.WORK)[0].sent.amount for story in (first, second)]
+    asked = [_asked(first), _asked(second)]
     later = {entry.route_name: entry for entry in entries_of(session, second)}
     for entry in entries_of(session, first):
         name, other = entry.route_name, later.get(entry.route_name)

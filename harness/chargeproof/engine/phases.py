@@ -96,12 +96,9 @@ class Phases:
         else:
             preflight.inspect(session, first)
         preflight.learn(session, first)
-        if discovery.lacks_amounts(session, first.story):
+        if read_amounts := discovery.reader_of_amounts(session, first.story):
             checks.append(await self._checked(discovery.ODD_AMOUNT))
-            discovery.find_amounts(session, first.story, checks[-1].story)
-        elif session.commands and discovery.pays_another_amount(session, first.story):
-            checks.append(await self._checked(discovery.ODD_AMOUNT))
-            discovery.find_own_price(session, first.story, checks[-1].story)
+            read_amounts(session, first.story, checks[-1].story)
         for find in (discovery.find_currency, discovery.find_evidence, discovery.find_promises):
             if session.terms.has("witness") and not session.commands:
                 find(session, first.story)

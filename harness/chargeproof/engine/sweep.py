@@ -101,7 +101,8 @@ class Sweep:
         self.queue.add([replace(run, audited=audited, ended=ended)])
 
     def _audited(self, node: Node, story: Story) -> None:
-        if node.plan.never_heals:
+        if node.plan.never_heals:  # it leads nowhere, but is tried again if its doubt missed
+            self._has_fired(node, node.plan.aims()[-2], story)
             return
         last = node.plan.aims()[-1] if node.found else None
         if last and node.found and (node.found.watched or not self._has_fired(node, last, story)):

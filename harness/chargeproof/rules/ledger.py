@@ -55,7 +55,7 @@ def unbilled_effect(story: Story) -> Verdicts:
 
 @rule(
     "overspend",
-    broken_when="spent plus held passes the budget",
+    broken_when="more is spent or held than the funds allow",
     hint="Check the room and take the hold in one atomic step, on the store that all replicas"
     " share, before the provider is called.",
     needs="witness",

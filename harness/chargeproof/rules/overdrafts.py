@@ -6,6 +6,7 @@ A platform may give credit, so its limit is not assumed. It is read from a secon
 from dataclasses import replace
 from itertools import pairwise
 
+from ..history.events import Event
 from ..history.story import IntentTrace, Story
 from ..model import faults
 from . import ledger
@@ -27,17 +28,29 @@ def _by_comparison(story: Story) -> Verdicts:
 
 
 def _compared(story: Story, in_turn: list[IntentTrace], together: list[IntentTrace]) -> Verdicts:
-    served = sorted((each for each in together if each.commits), key=lambda s: s.commits[0].start)
-    most = sum(bool(each.commits) for each in in_turn)
+    # Funds may be checked only as the purchase is executed, so like is compared with like.
+    is_executed = any(each.acts for each in (*in_turn, *together))
+    grants, word = (_deliveries, "served") if is_executed else (_confirmations, "paid for")
+    served, most = sorted(grants(together), key=lambda each: each[0].seq), len(grants(in_turn))
     if len(served) <= most:
         yield KEPT
     elif most and _was_turned_away(in_turn[-1]):
-        message = f"{len(served)} purchases at once were served, on funds that allow {most} in turn"
-        yield Breach(message, served[most].commits[0].arrived, "unfunded", served[most].calls[0])
+        message = f"{len(served)} purchases at once were {word}, on funds that allow {most} in turn"
+        event, purchase = served[most]
+        yield Breach(message, event, "unfunded", purchase.calls[0])
+
+
+def _deliveries(purchases: list[IntentTrace]) -> list[tuple[Event, IntentTrace]]:
+    return [(visit.arrived, each) for each in purchases for visit in each.commits[:1]]
+
+
+def _confirmations(purchases: list[IntentTrace]) -> list[tuple[Event, IntentTrace]]:
+    payments = ((call, each) for each in purchases for call in each.of_kind("pay")[:1])
+    return [(call.last, each) for call, each in payments if call.outcome == "committed"]
 
 
 def _came_in_turn(purchases: list[IntentTrace]) -> bool:
-    firsts = [(each.acts or each.calls)[0] for each in purchases]
+    firsts = [(each.acts or each.of_kind("pay") or each.calls)[0] for each in purchases]
     return all(one.end < later.start for one, later in pairwise(firsts))
 
 

@@ -37,7 +37,7 @@ class Audit:
 
     async def settle(self) -> bool:
         """Until the provider is idle, no rule waits, and what looks late is the target's doing."""
-        polling, settled = self.polling, False
+        polling = self.polling
         async with polling.between_disruptions():
             await polling.probe()
         for _ in range(PUT_OFF_AT_MOST):
@@ -46,8 +46,8 @@ class Audit:
             is_calm = not await self.provider_idle() and not await self._was_held_up()
             # Another plan's fault may have come meanwhile, and put a breach back in question.
             if is_calm and len(self.story.fired) == faults:
-                break
-        return settled
+                return settled
+        return await polling.settle()
 
     async def provider_idle(self) -> bool:
         """Whether there was anything to wait for. Open jobs are polled meanwhile."""

@@ -258,7 +258,8 @@ class Scheduler:
             raise failure
         if isinstance(failure, FundsRefused) and purpose == "sweep":
             self.session.note("Some plans were left out, since the target refused their funds.")
-            self.session.learn(Learnt(lost=frozenset({"sized-funds"})))
+            if self.session.terms.has("sized-funds"):
+                self.session.learn(Learnt(lost=frozenset({"sized-funds"})))
             return
         self._failed_setups += not fired
         if not fired and (purpose != "explore" or self._failed_setups > MAX_FAILED_SETUPS):

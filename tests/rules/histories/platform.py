@@ -43,6 +43,11 @@ def bought(name, *during, account="A"):
     return lambda writer: writer.play(steps)
 
 
+def paid(name, *during, says="committed", account="A"):
+    return call("pay", says, *during, of=name, account=account)
+
+
+PAID_IN_TURN = (*FUNDED, paid("b", account="B"), paid("c", says="refused", account="B"))
 IN_TURN = (*FUNDED, bought("b", account="B"))
 REFUSED = act("refused", of="c", account="B")
 BOTH_AT_ONCE = (fired("burst"), bought("a", bought("d")))
@@ -58,6 +63,11 @@ CASES = (
             bought("a", act("refused", of="d")),
         ),
         kept("both buyers get credit", *IN_TURN, bought("c", account="B"), *BOTH_AT_ONCE),
+        broken("payments race", *PAID_IN_TURN, fired("burst"), paid("a", paid("d"))),
+        kept(
+            "the rival's payment is refused",
+            *(*PAID_IN_TURN, fired("burst"), paid("a", paid("d", says="refused"))),
+        ),
         untried("no limit has shown", *IN_TURN, *BOTH_AT_ONCE),
         untried(
             "the refusal was a rate limit",
