@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from chargeproof.history.events import Sent
-from chargeproof.model.plan import Plan, Point, Step
+from chargeproof.model.plan import Aim, Plan, Point, Step
 from chargeproof.model.profile import Profile, RouteFacts
 from chargeproof.planning.faulting import plans_at
 from chargeproof.planning.trace import Found, points
@@ -21,6 +21,20 @@ def test_a_lost_confirm_is_also_retried_before_its_webhook_comes(has, lengths):
     plans = plans_at(profile, Plan(steps=(Step(),)), found, 1)
     lost = [plan for plan in plans if "provider-reply-lost" in plan.planned_faults()]
     assert {len(plan.steps) for plan in lost} == lengths
+
+
+@pytest.mark.parametrize(("variant", "replies"), [("call-lost", {"out-of-stock"}), (None, set())])
+def test_a_restarted_target_meets_each_refusal_if_its_first_call_was_lost(variant, replies):
+    point = Point(route="effect", meets="new")
+    profile = Profile(
+        terms=terms_of(),
+        routes={"effect": RouteFacts("effect")},
+        other_replies=(("effect", "out-of-stock", False), ("effect", "queued", True)),
+    )
+    crash = Aim(fault="crash", variant=variant, park="before-commit", at=point)
+    found = Found(point, "effect", Sent(call=1, step=0), Step(), True, 0, 0, 0)
+    plans = plans_at(profile, Plan(steps=(Step(faults=(crash,)),)), found, 2)
+    assert {aim.reply for plan in plans for aim in plan.aims() if aim.reply} == replies
 
 
 def test_a_lookup_after_a_lost_webhook_is_not_taken_for_one_whose_webhook_is_still_to_come():
