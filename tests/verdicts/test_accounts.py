@@ -144,3 +144,35 @@ def test_a_webhook_that_shows_the_whole_object_is_a_bill(bench, gateway):
     ran = bench.replay({})
     assert {"early-release", "overspend"}.isdisjoint(ran.broken), ran.output
     assert ran.statuses["unbilled-effect"] == "passed"
+
+
+@pytest.mark.parametrize("cumulative", [True, False])
+def test_a_fund_that_takes_the_order_for_a_label_opens_a_new_account_each_time(
+    bench, gateway, cumulative
+):
+    def open_team(request):
+        team = request.json | {"account": uuid4().hex}
+        return gateway.approve(replace(request, body=json.dumps(team)))[0], team
+
+    gateway.routes["POST /approvals"] = open_team
+    bench.file["terms"] = {"cumulative": cumulative}
+    bench.file["operations"]["fund"] |= {
+        "json": {"label": "{order}", "total": "{amount}"},
+        "read": {"account": "$response.body#/account"},
+    }
+    ran = bench.sweep()
+    ran.assert_passed()
+    assert sum("opens a new account each time" in note for note in ran.report["notes"]) == 1
+
+
+def test_a_new_total_that_is_granted_for_the_same_account_must_show_in_its_books(bench, gateway):
+    def approve_once(request):
+        is_new = request.json["account"] not in gateway.approved
+        return gateway.approve(request)[0] if is_new else 200, request.json
+
+    gateway.routes["POST /approvals"] = approve_once
+    bench.file["operations"]["fund"] |= {
+        "json": {"account": "{order}", "total": "{amount}"},
+        "read": {"account": "$response.body#/account"},
+    }
+    assert [each["rule"] for each in bench.replay({}).report["findings"]] == ["wrong-amount"]

@@ -2,11 +2,10 @@
 
 from dataclasses import replace
 
-from ..model.operations import KINDS, MAIN, Role
+from ..model.operations import MAIN
 from ..targetfile.load import Loaded
 from ..targetfile.schema import TargetFile
-from ..targetfile.template import names
-from .capabilities import cast, of_kind
+from .capabilities import account_names, of_kind
 from .contract import Contract
 
 
@@ -29,14 +28,8 @@ def settled(loaded: Loaded, contract: Contract) -> Loaded:
 
 
 def _tells_accounts_apart(file: TargetFile) -> bool:
-    funds, owner = of_kind(file, "fund").values(), cast(file)["owner"]
+    funds = of_kind(file, "fund").values()
     # A request that the caller itself sends to open an account may leave it in a cookie.
     if any(each.per == "account" for each in file.setup.values()) or any(not f.role for f in funds):
         return True
-    spending = (Role.WORK, Role.PREPARE)
-    requests = [
-        op.templates() for op in file.operations.values() if KINDS[op.kind].role in spending
-    ]
-    requests += [each.templates() for each in file.setup.values() if each.per == "intent"]
-    opened = {"account", "order", *(name for fund in funds for name in fund.read)}
-    return not opened.isdisjoint(names([requests, owner.headers, owner.query]))
+    return bool(account_names(file))

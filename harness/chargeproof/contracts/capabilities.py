@@ -247,6 +247,21 @@ def _funds_sources(file: TargetFile) -> bool:
     return {"starter", "owner"} <= set(names([fund.templates() for fund in funds]))
 
 
+def account_names(file: TargetFile) -> set[str]:
+    """The values by which the owner's requests say which account is to pay."""
+    owner, spending = cast(file)["owner"], (Role.WORK, Role.PREPARE)
+    requests = [
+        op.templates() for op in file.operations.values() if KINDS[op.kind].role in spending
+    ]
+    requests += [each.templates() for each in file.setup.values() if each.per == "intent"]
+    opened = {
+        "account",
+        "order",
+        *(n for fund in of_kind(file, "fund").values() for n in fund.read),
+    }
+    return opened.intersection(names([requests, owner.headers, owner.query]))
+
+
 def can_fund_again(file: TargetFile) -> bool:
     for fund in of_kind(file, "fund").values():
         used = set(names(fund.templates()))

@@ -30,9 +30,11 @@ from . import (
     change_checks,
     command_check,
     discovery,
+    funding_check,
     gaps,
     order_check,
     preflight,
+    view_check,
 )
 from .fuzzing import fuzz_orders
 from .sweep import Sweep
@@ -102,6 +104,8 @@ class Phases:
         for find in (discovery.find_currency, discovery.find_evidence, discovery.find_promises):
             if session.terms.has("witness") and not session.commands:
                 find(session, first.story)
+        checks += await view_check.run(session, first.story, self._checked)
+        checks += await funding_check.run(session, self._checked)
         checks += await order_check.run(session, self._checked)
         checks += await change_checks.run(session, self._checked)
         for plan in preflight.further_checks(session) if whole else ():

@@ -63,7 +63,7 @@ def learn(session: Session, calls: Calls) -> None:
     if any(reading.evidence for reading in readings):
         gained.add("evidence")
     if any(call.reading.amount is not None or call.reading.billed for call in acts):
-        gained.add("receipt")
+        gained.add("stated-amount")
     if any(call.reading.size for call in story.of_kind("artifact")):
         gained.add("artifact")
     if story.of_kind("unsigned-artifact"):
@@ -197,7 +197,7 @@ def _empty_reads(session: Session, calls: Calls) -> Iterator[str]:
         needed = {*loaded.own_reads("operations", name)} - SOMETIMES_ABSENT
         needed |= {"token"} & operation.read.keys() if operation.kind == "quote" else set()
         for what in sorted(needed) if sent else ():
-            if all((each, what) not in calls.names_read for each in (name, *views)):
+            if all((each, what) not in calls.values_read for each in (name, *views)):
                 message = f"it finds nothing at {operation.read[what][0]}: {described(sent[0])}"
                 if what == "token" and session.terms.has("publisher"):
                     message += f"\n{NO_QUOTE}"

@@ -134,6 +134,7 @@ class History:
         return cls(path, opened, opened.terms)
 
     def _note(self, event: Event) -> None:
+        event = _upgraded(event) if self.opened.format == 1 else event
         if isinstance(event, Learnt):
             self.terms = learn(self.terms, event)
             self.documented |= event.documented
@@ -175,7 +176,9 @@ def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
 
 
 def _upgraded(event: Event) -> Event:
-    """Format 1 told of a cut stream in a note."""
+    """Format 1 told of a cut stream in a note, and named a reply's receipt like the operation."""
+    if isinstance(event, Learnt) and "receipt" in event.gained:
+        event.gained = event.gained - {"receipt"} | {"stated-amount"}
     if isinstance(event, Answered) and event.note == "in mid-stream":
         event.cut, event.note = True, ""
     return event

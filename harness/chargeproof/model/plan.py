@@ -119,6 +119,11 @@ class Aim(Data, frozen=True):
         return self.fault in (faults.PROCESS if self.at and self.at.link else faults.SHARED)
 
     @property
+    def is_error_after_commit(self) -> bool:
+        status, _, result = self.chosen_variant.partition("-")
+        return self.fault == "provider-error" and status.isdigit() and result == "committed"
+
+    @property
     def stays_parked(self) -> bool:
         """Whether later steps run while the call waits."""
         if self.fault == "client-abort":

@@ -216,7 +216,7 @@ def _needs_of_aim(aim: Aim) -> Iterator[str]:
         yield "witness"
     if aim.fault == "provider-lookup" and variant in LIES:
         yield "lying-lookup"
-    if aim.fault == "provider-error" and variant.endswith("-committed") and variant[0] == "5":
+    if aim.is_error_after_commit:
         yield "errors-commit"
     if aim.fault == "burst" and variant != "together":
         yield {"rivals": "marker", "two-keys": "change.key"}.get(variant, "witness")

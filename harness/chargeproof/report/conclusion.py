@@ -9,7 +9,7 @@ from ..contracts import CONTRACTS
 from ..errors import SetupError
 from ..history.store import History
 from ..history.story import Story
-from ..judge.candidates import Candidate
+from ..judge.candidates import Candidate, Occurrence
 from ..judge.findings import Findings
 from ..model import faults
 from ..model.terms import Terms
@@ -141,7 +141,7 @@ def _finding(history: History, book: Findings, group: list[Candidate], number: i
         steps=len(best.spec.steps),
         replay=f"findings/{number}.json",
         message=best.message,
-        hint=best.hint or best.rule.hint,
+        hint=_hint(best),
         reproduced=reproduced,
         replays=replays,
         plan=best.plan,
@@ -151,6 +151,17 @@ def _finding(history: History, book: Findings, group: list[Candidate], number: i
         cause=best.cause,
         waiver=waiver if waiver and waiver.expires >= history.opened.started.date() else None,
     )
+
+
+def _hint(found: Occurrence) -> str:
+    """What rests on an assumption about the provider says how to withdraw it."""
+    hint = found.hint or found.rule.hint
+    if any(aim.is_error_after_commit for aim in found.spec.aims()):
+        hint += (
+            " If your provider never acts and then answers 5xx, set `errors-commit = false` on its"
+            " route in [witness]."
+        )
+    return hint
 
 
 def _result(

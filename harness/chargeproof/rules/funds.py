@@ -43,7 +43,7 @@ def _by_account(story: Story) -> dict[str, list[Funding]]:
 def _fundings(story: Story, account: str) -> Iterator[Funding]:
     keyed, opened = story.terms.has("keyed-top-up"), story.accounts[account].seq
     requests: dict[object, list[Call]] = {}
-    for call in story.in_role(Role.OPEN):
+    for call in () if story.terms.has("fund-only-opens") else story.in_role(Role.OPEN):
         if call.sent.account == account and call.ordinary and call.start > opened:
             requests.setdefault(call.sent.subject if keyed else call, []).append(call)
     for calls in requests.values():

@@ -120,7 +120,7 @@ def unclear_failure(story: Story) -> Verdicts:
     broken_when="a receipt's operation, amount or currency is not the quote's,"
     " or an acceptance names no operation",
     hint="Bill the operation, amount and currency that were quoted with the token.",
-    needs="quote receipt",
+    needs="quote stated-amount",
 )
 def receipt_mismatch(story: Story) -> Verdicts:
     for subject in story.subjects:

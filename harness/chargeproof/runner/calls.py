@@ -50,7 +50,7 @@ class Calls:
         self.step: int | None = None
         self.auditing = False
         self.attempts: dict[Call, Attempt] = {}
-        self.names_read: set[tuple[str, str]] = set()
+        self.values_read: dict[tuple[str, str], list[object]] = {}  # by operation and name
         self.requests = Requests(session)
 
     def close(self, ended: Ended) -> None:
@@ -124,7 +124,8 @@ class Calls:
         if reading.throttled and "retry-after" in response.headers and not self._provoked():
             self.session.client.caps.retry_after(response.headers["retry-after"])
         watched.given_up_on += call.kind.dispatches and reading.outcome != "accepted"
-        self.names_read |= {(attempt.operation, name) for name in found.raw}
+        for name, value in found.raw.items():
+            self.values_read.setdefault((attempt.operation, name), []).append(value)
         # The books of a payment that failed, or may have, are read as well.
         unnamed = call.is_work and "id" in found.raw and "id" not in attempt.bound.values
         if (

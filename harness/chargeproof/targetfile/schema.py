@@ -107,7 +107,8 @@ class TermsTable(Table):
     """Whether a job is charged the provider's cost, or what its reply reports."""
     shows_holds: Annotated[Literal["all", "unknown", "none"], Lowered] | None = None
     locks_account: bool | None = None
-    slots: Annotated[int, Field(ge=1, le=32)] | None = None
+    slots: Annotated[int, Field(ge=0, le=32)] | None = None
+    """How many jobs may run over all accounts: up to 32, or 0 for no limit."""
     free_engine: Word | None = None
     """The witness route that a turn must use when automatic funding falls to the allowance."""
     price: Amount | None = None

@@ -1,0 +1,34 @@
+"""Finding out whether a second `fund` reaches the account that the first one opened."""
+
+from collections.abc import Awaitable, Callable
+from typing import Final
+
+from ..contracts.capabilities import account_names, of_kind
+from ..environment.session import Session
+from ..history.events import Learnt
+from ..model.plan import NOMINAL_BUDGET, Plan, Step
+from ..runner.calls import Calls
+
+FUNDED_AGAIN: Final = Plan(
+    steps=(Step(do="fund", amount=2 * NOMINAL_BUDGET),), name="a second funding"
+)
+
+
+async def run(session: Session, checked: Callable[[Plan], Awaitable[Calls]]) -> list[Calls]:
+    """A request that makes a team or a key may take {order} for no more than a label.
+
+    A preset's request is known to name its account, so there a second account is a defect.
+    """
+    fund, named_by = next(iter(of_kind(session.file, "fund")), ""), account_names(session.file)
+    is_issued = named_by <= {*session.binding.loaded.own_reads("operations", fund)}
+    if not (named_by and is_issued) or session.profile.lacks(FUNDED_AGAIN):
+        return []
+    calls = await checked(FUNDED_AGAIN)
+    if all(len({*map(str, calls.values_read.get((fund, name), ()))}) > 1 for name in named_by):
+        lost = frozenset({"funds-again", "top-up", "keyed-top-up"})
+        session.learn(Learnt(gained=frozenset({"fund-only-opens"}), lost=lost))
+        session.note(
+            f"[operations.{fund}] opens a new account each time, even for the same {{order}}. So"
+            " no account was funded twice. If that request is an approval, a repeat doubles it."
+        )
+    return [calls]
