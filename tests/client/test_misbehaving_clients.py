@@ -54,6 +54,14 @@ def test_what_may_be_a_fee_is_neither_passed_nor_failed(client, paid, status):
     assert [each["rule"] for each in ran.report["findings"]] == ["wrong-amount"] * (status == 1)
 
 
+@pytest.mark.parametrize(("again", "status"), [(1236, 0), (1273, 1)])
+def test_a_declared_fee_must_not_be_added_again(client, again, status):
+    bench = client(f"if ' 200 ' not in pay(amount=1236)[:13]: pay(amount={again})\n{REPORTS}")
+    bench.file["target"]["env"]["AMOUNT"], bench.file["terms"] = "{amount}", {"fee": True}
+    bench.file["witness"]["effect"]["read"] = {"amount": "$request.body#/amount"}
+    assert bench.replay({"fault": "provider-error", "variant": "500"}).status == status
+
+
 def test_a_call_counts_though_it_comes_before_the_harness_listens(client, monkeypatch):
     listen = Run.listen
 

@@ -121,3 +121,22 @@ def test_a_time_limit_that_cuts_a_watch_short_is_no_pass(bench, shop):
     ran = bench.reporting("run", *faults, "--plans", "0", "--max-time", "4")
     assert (ran.status, ran.broken) == (3, []), ran.output
     assert "--max-time ran out" in ran.reasons
+
+
+def test_a_fee_is_no_pass_until_declared_and_must_then_be_deducted_once(bench, shop):
+    effect, deductions = shop.effect, [25, 25]
+
+    def less_the_fee(charge):
+        try:
+            return effect(charge | {"amount": charge["amount"] - deductions[0]})
+        except PROVIDER_ERRORS:
+            return effect(charge | {"amount": charge["amount"] - deductions[1]})
+
+    shop.effect, refused = less_the_fee, {"fault": "provider-error", "variant": "429"}
+    del bench.file["witness"]["effect"]["read"]
+    ran = bench.replay(refused)
+    assert (ran.status, "`fee = true`" in ran.reasons) == (3, True), ran.output
+    bench.file["terms"] = {"fee": True}
+    bench.replay(refused).assert_passed()
+    deductions[1] = 50
+    bench.replay(refused).assert_broke("wrong-amount")

@@ -35,7 +35,15 @@ PROVIDER_LINK = "provider"
 # What other waits are timed from, for a target that waits for its provider for ever.
 USUAL_TIMEOUT = 2.0
 # These settings of [terms] become capabilities, or terms of another name.
-NOT_TERMS = {"cumulative", "effect_optional", "other_content", "refunds", *commands.DUTIES}
+NOT_TERMS = {
+    "cumulative",
+    "effect_optional",
+    "other_content",
+    "refunds",
+    "fee",
+    "charge_includes_hold",
+    *commands.DUTIES,
+}
 
 
 @dataclass(frozen=True)
@@ -148,6 +156,8 @@ def _terms(loaded: Loaded, contract: Contract, declared: declarations.Declaratio
     if engine := file.terms.free_engine:
         known = file.witness.routes if file.witness else ()
         _require_known(loaded, ["terms", "free-engine"], engine, known)
+    if file.terms.fee and not contract.allows_fee:
+        raise loaded.source.error(["terms", "fee"], f"it does not apply to `{contract.name}`.")
     if file.terms.price is not None:
         settings["price"] = file.money.money().unit() * file.terms.price
     settings |= metering.settings(loaded, contract, settings.get("budget", NOMINAL_BUDGET))

@@ -132,6 +132,8 @@ def capabilities(file: TargetFile, contract: Contract, terms: Terms) -> frozense
         "sized-funds": not (file.accounts.pool or file.accounts.shared_balance)
         and any("amount" in fund.placeholders for fund in of_kind(file, "fund").values()),
         "refunds": file.terms.refunds,
+        "fee": file.terms.fee,
+        "charge-includes-hold": file.terms.charge_includes_hold,
         "optional-effect": file.terms.effect_optional,
         "shown-authorization": terms.authorizing
         and any(op.statuses or "authorized" in _reads(op) for op in file.operations.values()),

@@ -35,6 +35,7 @@ CONTRACT = Contract(
         conduct.futile_retry,
         conduct.printed_credential,
     ),
+    allows_fee=True,
     audit=(AuditStep.DELIVER,),
     follow_ups=(),
     boundaries=boundaries,

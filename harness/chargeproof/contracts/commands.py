@@ -26,6 +26,7 @@ SETTINGS: Final[dict[tuple[str, ...], frozenset[str]]] = {
     ("terms",): frozenset(
         {
             "effects-per-intent",
+            "fee",
             "job-within",
             "max-ceiling",
             *(name.replace("_", "-") for name in DUTIES),

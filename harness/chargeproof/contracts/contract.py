@@ -65,6 +65,7 @@ class Contract:
     names: Mapping[str, str] = field(default_factory=dict)  # its own, for some kinds of operation
     needs_key: bool = True
     lookups_lie: bool = False
+    allows_fee: bool = False
     # The faults that can apply to its targets.
     faults: frozenset[str] = frozenset(fault_names.ALL) - {"provider-holds", "redirect"}
     explores: int = 60  # how many plans a run draws, unless it is told

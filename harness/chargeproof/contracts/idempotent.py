@@ -22,6 +22,7 @@ CONTRACT = Contract(
         access.invalid_accepted,
         *GENERAL_RULES,
     ),
+    allows_fee=True,
     audit=(AuditStep.DELIVER, AuditStep.RETRY),
     follow_ups=(*RESENDS, *(Step(do=kind) for kind in ("poll", "get", "lookup"))),
 )

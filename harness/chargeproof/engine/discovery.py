@@ -55,7 +55,8 @@ def _lacks_amounts(session: Session, story: Story) -> bool:
 
 def _pays_another_amount(session: Session, story: Story) -> bool:
     asked = {call.sent.amount for call in story.in_role(Role.WORK)}
-    return session.terms.has("amount") and not _paid(story) <= asked
+    is_exact = session.terms.has("amount") and not session.terms.has("fee")
+    return is_exact and not _paid(story) <= asked
 
 
 def _find_own_price(session: Session, first: Story, second: Story) -> None:
@@ -64,12 +65,12 @@ def _find_own_price(session: Session, first: Story, second: Story) -> None:
         session.learn(Learnt(lost=frozenset({"amount"})))
         session.note("The command pays the same whatever {amount} is, so amounts are not compared.")
     elif _is_marked_up(session, first) and _is_marked_up(session, second):
-        session.learn(Learnt(lost=frozenset({"amount"})))
+        session.learn(Learnt(gained=frozenset({"fee"})))
         show, asked = session.terms.money.show, _asked(first)
         session.doubt(
             f"Given {show(asked)}, the command pays {show(max(_paid(first)))}, which may be an"
-            " overcharge or a fee. If it adds a fee by design, give it a fixed amount in place of"
-            " {amount} or $AMOUNT."
+            " overcharge or a fee. If it adds a fee by design, set `fee = true` in [terms]. With"
+            " --client, give it a fixed amount in place of $AMOUNT."
         )
 
 
@@ -105,7 +106,7 @@ def _find_amounts(session: Session, first: Story, second: Story) -> None:
                 _adopt_amount(session, name, where, None if money is own else money.format)
                 break
         else:
-            _doubt_amount(session, name, pairs)
+            _find_changed_amount(session, entry, pairs)
 
 
 def _read(money: Money, values: tuple[Any, Any]) -> list[Decimal] | None:
@@ -129,15 +130,19 @@ def _adopt_amount(session: Session, name: str, where: str, other: Format | None)
     session.learn(Learnt(gained=frozenset({"amount", "limit", "billing.greedy"})))
 
 
-def _doubt_amount(session: Session, name: str, pairs: dict[str, tuple[Any, Any]]) -> None:
+def _find_changed_amount(session: Session, entry: Entry, pairs: dict[str, tuple[Any, Any]]) -> None:
     """A gateway's limit may be in any unit, but a payment that changes on its way is suspect."""
-    plain = Money("decimal-string")
+    plain, name = Money("decimal-string"), entry.route_name
     for where, pair in pairs.items() if not session.terms.has("ledger") else ():
         if AMOUNT_NAME.search(where) and (read := _read(plain, pair)) and read[0] != read[1]:
+            if session.terms.has("fee"):
+                is_readable = _read(session.provider.money(entry.route), pair)
+                _adopt_amount(session, name, where, None if is_readable else plain.format)
+                return
             session.doubt(
                 f"The provider got {bodies.brief(pair[0])} at {where}, which is not the amount that"
                 f" was asked for in any usual unit. Set `read.amount` and `money` in"
-                f" [witness.{name}] to compare them, or `read.amount = []` if they may differ."
+                f" [witness.{name}] to compare them, or `fee = true` in [terms] if they may differ."
             )
             return
 

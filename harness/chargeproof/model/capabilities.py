@@ -105,6 +105,8 @@ Capability = Literal[
     "fund-only-opens",
     "sized-funds",
     "refunds",
+    "fee",
+    "charge-includes-hold",
     "top-up",
     "keyed-top-up",
     "period",

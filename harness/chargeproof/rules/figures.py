@@ -30,7 +30,7 @@ def _at_stake(job: Job, call: Call) -> Iterator[tuple[str, Decimal | None, Decim
     is_open = call.outcome in ("accepted", "held") and terms.reserves
     if not is_open or all(knowable(job.story, visit) < call.end for visit in begun):
         return
-    if job.source == "wallet":
+    if job.source == "wallet" and terms.has("charge-includes-hold"):
         yield "a charge", reading.charge, job.least(call.start, call.end)
     if job.source == "owner":  # whose hold need be no multiple of the ceiling
         yield "an owner's charge", reading.owner_charge, job.least_hold / terms.hold_factor

@@ -106,6 +106,8 @@ class TermsTable(Table):
     charges: Annotated[Literal["cost", "reported"], Lowered] | None = None
     """Whether a job is charged the provider's cost, or what its reply reports."""
     shows_holds: Annotated[Literal["all", "unknown", "none"], Lowered] | None = None
+    charge_includes_hold: bool = False
+    """Whether an open turn's `charge` counts what is still held."""
     locks_account: bool | None = None
     slots: Annotated[int, Field(ge=0, le=32)] | None = None
     """How many jobs may run over all accounts: up to 32, or 0 for no limit."""
@@ -115,6 +117,8 @@ class TermsTable(Table):
     """What a platform's plan charges for the action."""
     refunds: bool = False
     """Whether a platform's buyer pays nothing for a purchase that is reported failed."""
+    fee: bool = False
+    """Whether a fee is added or deducted. The provider's amount must then only stay the same."""
     over_capture: Annotated[Amount, Field(le=10)] | None = None
     """How far past its authorization a payment may be captured, as a fraction."""
     other_content: Annotated[Literal["refuses", "replays"], Lowered] | None = None

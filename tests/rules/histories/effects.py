@@ -318,6 +318,31 @@ CASES = (
             act("committed", amount=15, stated=12),
             having="order-is-intent",
         ),
+        broken(
+            "a retry deducts the fee again",
+            act(
+                "committed", provider(amount=11, answer="error", commits=False), provider(amount=10)
+            ),
+            having="fee",
+        ),
+        kept(
+            "the fee is deducted once",
+            act(
+                "committed",
+                provider(amount=11, answer="error", commits=False),
+                provider(amount=11),
+                stated=12,
+            ),
+            having="fee",
+        ),
+        kept(
+            "the reply has the fee too",
+            act("committed", provider(amount=13), stated=13),
+            having="fee",
+        ),
+        broken(
+            "the reply has neither", act("committed", provider(amount=13), stated=14), having="fee"
+        ),
         broken("the currency is lost", act("committed", provider(currency="usd"), currency="jpy")),
         broken(
             "the target's own price differs in its reply",

@@ -150,6 +150,25 @@ CASES = (
     + payment(
         "over-capture",
         broken("one unit more", HELD, capture(12.01, "committed")),
+        kept(
+            "with no key, a repeat is answered like the first",
+            HELD,
+            capture(7, "committed", made("capture", 7)),
+            capture(7, "committed"),
+        ),
+        broken(
+            "a repeat is named as another capture",
+            HELD,
+            capture(7, "committed", made("capture", 7), id="c1"),
+            capture(7, "committed", id="c2"),
+        ),
+        broken(
+            "a repeat is booked",
+            HELD,
+            capture(7, "committed", made("capture", 7)),
+            capture(7, "committed"),
+            shows(captured=14),
+        ),
         broken("parts", *PART, capture(9, "committed")),
         broken("only booked", HELD, capture(15, "unknown"), shows(captured=15)),
         kept("it is refused", HELD, capture(12.01, "refused")),

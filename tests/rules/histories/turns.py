@@ -208,8 +208,17 @@ CASES = (
             wait(),
             books(spent=2, held=0),
         ),
-        broken("a held turn's charge leaves its hold out", held("wallet", "wallet", charge=1)),
-        kept("it includes the hold", held("wallet", "wallet", charge=6)),
+        broken(
+            "a held turn's charge leaves its hold out",
+            held("wallet", "wallet", charge=1),
+            having="charge-includes-hold",
+        ),
+        kept(
+            "it includes the hold",
+            held("wallet", "wallet", charge=6),
+            having="charge-includes-hold",
+        ),
+        untried("its charge may be what it has paid so far", held("wallet", "wallet", charge=0)),
         untried(
             "nothing was billed, so the hold may have gone back",
             turn("accepted", lost(commits=False)),

@@ -63,9 +63,20 @@ def requests_of(subject: IntentTrace) -> list[Request]:
     found: dict[object, Request] = {}
     for call in subject.changes:
         sent = call.sent
-        name = sent.kind, sent.key or (None if sent.amount is None else sent.call)
-        found.setdefault(name, Request([])).calls.append(call)
+        name = sent.key or (sent.amount and (_capture_replayed(subject, call) or call))
+        found.setdefault((sent.kind, name), Request([])).calls.append(call)
     return list(found.values())
+
+
+def _capture_replayed(subject: IntentTrace, call: Call) -> Call | None:
+    """Many shops capture only once, and answer the same amount again as they did at first."""
+    amount = call.sent.amount
+    if call.kind.moves != "capture" or is_no(call):
+        return None
+    alike = [c for c in subject.of_kind(call.sent.kind) if c.sent.amount == amount and not is_no(c)]
+    made = (v.arrived for v in subject.visits if v.made and v.arrived.kind == "capture")
+    is_one = sum(each.amount in (None, amount) for each in made) <= 1
+    return alike[0] if is_one and len({c.reading.id for c in alike if c.reading.id}) <= 1 else None
 
 
 @dataclass(frozen=True)
