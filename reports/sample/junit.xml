@@ -1,6 +1,6 @@
 <?xml version='1.0' encoding='utf-8'?>
-<testsuites name="chargeproof" tests="15" failures="1" errors="0" time="0.74">
-  <testsuite name="chargeproof.idempotent" tests="15" failures="1" errors="0" skipped="4" time="0.74" timestamp="2027-01-02T15:37:42">
+<testsuites name="chargeproof" tests="15" failures="1" errors="0" time="3.94">
+  <testsuite name="chargeproof.idempotent" tests="15" failures="1" errors="0" skipped="4" time="3.94" timestamp="2027-01-04T10:07:42">
     <properties>
       <property name="verdict" value="fail" />
       <property name="truth" value="witness" />
@@ -13,10 +13,10 @@
     <testcase classname="chargeproof.idempotent" name="double-effect">
       <failure message="one key, two provider commits" type="double-effect">✗ double-effect   one key, two provider commits             needs: provider-reply-lost
 
-  1  caller   → POST /charges    key e5f7…  amount 1200
+  1  caller   → POST /charges    key 9d08…  amount 1200
      provider ✓ committed e_01, then closed the connection
      caller   ← 502
-  2  caller   → POST /charges    key e5f7…  amount 1200  (audit)
+  2  caller   → POST /charges    key 9d08…  amount 1200  (audit)
      provider ✓ committed e_02                              ← the second charge
      caller   ← 201 e_02
 
