@@ -24,6 +24,10 @@ UNSETTLED: Final = (
     "A plan was left unsettled: the target gave no definite answer to a retry or a read,"
     " though no fault was in play."
 )
+SWAMPED: Final = (
+    "A plan was left unsettled: the target kept giving up on its provider, though no fault was in"
+    " play. Give the run more cores, or the target a longer provider timeout."
+)
 
 
 class Host(Protocol):
@@ -90,7 +94,7 @@ class Execution:
             await watch(audit, run.plan.watch or terms.watch, not shared_books)
             self.complete = await audit.settle()
         if not self.complete and run.origin == 0:
-            self.session.doubt(UNSETTLED)
+            self.session.doubt(SWAMPED if polling.keeps_timing_out else UNSETTLED)
 
     def end(self) -> None:
         self.calls.close(Ended(complete=self.complete))

@@ -24,6 +24,8 @@ QUICK_POLLS: Final = (0.002, 0.02, 0.08)
 SLOWEST_POLL: Final = 1.0
 PUT_OFF_AT_MOST: Final = 20
 IMPATIENT_SECONDS: Final = 0.5
+# Each timeout of the target's own starts a wait again, so one that is swamped would never end it.
+MOST_TIMEOUTS: Final = 50
 
 
 class Polling:
@@ -172,7 +174,7 @@ class Polling:
                 max(terms.lease, terms.watch) if any(wait.long for _, wait in waiting) else 0
             )
             now = self.session.recorder.now()
-            if now > max(began, self.story.calm_since()) + patience:
+            if now > max(began, self.story.calm_since()) + patience or self.keeps_timing_out:
                 return False
             # A job that is still live may take up one of a few slots that all accounts share.
             lingers = long and now - began > (terms.job_within if terms.slots else 0.1)
@@ -186,6 +188,11 @@ class Polling:
             async with self.between_disruptions():
                 await self.ask([(wait.call, wait.ask) for _, wait in waiting])
         return True
+
+    @property
+    def keeps_timing_out(self) -> bool:
+        late = (event for event in self.story.fired if event.fault == "provider-late")
+        return sum(event.incidental for event in late) > MOST_TIMEOUTS
 
     async def ask(self, questions: list[tuple[Call, Ask]]) -> None:
         for call, ask in dict.fromkeys(each for each in questions if each[1] != "probe"):
