@@ -133,3 +133,23 @@ def test_the_smallest_plan_is_kept_unless_it_needs_luck(fault, recurrences, trie
         run.play(fired(fault), *[DONE] * (1 + (number < recurrences)), steps=1, **rerun)
     (case,) = run.book.findings()
     assert len(case.best.spec.steps) == steps
+
+
+def ended(writer):
+    writer.add(Ended())
+
+
+def test_a_timeout_after_a_plans_end_does_not_put_its_breach_back_in_question():
+    run, steps = Run(), (*REFUSED, ended, fired("provider-late", incidental=True))
+    for began in ({}, {"purpose": "confirm", "origin": 1, "seeking": "false-refusal act"}):
+        run.plans += 1
+        run.book.add(Writer(run.book.terms, run.plans, **began).play(steps))
+    assert [case.first.rule.id for case in run.book.findings()] == ["false-refusal"]
+
+
+def test_work_that_is_done_after_a_plans_end_was_not_lost():
+    steps = (act("accepted"), wait(), wait(), act("accepted"), ended)
+    for after, suspected in (((), [1]), ((provider(),), [])):
+        run = Run()
+        run.book.add(Writer(run.book.terms, 1).play((*steps, *after)))
+        assert run.unexamined() == suspected

@@ -29,7 +29,7 @@ class PlanLog:
     def record(self, event: E) -> E:
         event.plan = self.plan
         self._recorder.record(event)
-        if self.story:
+        if self.story and self.story.can_place(event):
             self.story.add(event)
         elif isinstance(event, Committed):
             self._recorder.late.add(self.plan)

@@ -207,6 +207,9 @@ class IntentTrace:
         return [call for call in self.calls if call.sent.kind in kinds]
 
 
+SEQUELS: Final = (Committed, Answered, Moved, Acknowledged)
+
+
 class Story:
     def __init__(self, terms: Terms, events: Iterable[Event] = ()) -> None:
         self.terms = terms
@@ -227,6 +230,10 @@ class Story:
         self.memo: dict[object, Any] = {}
         for event in events:
             self.add(event)
+
+    def can_place(self, event: Event) -> bool:
+        """Not if it belongs to a provider call that arrived while the story was closed."""
+        return not isinstance(event, SEQUELS) or event.visit in self._visits
 
     def add(self, event: Event) -> None:
         self.events.append(event)

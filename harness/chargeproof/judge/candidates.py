@@ -109,7 +109,38 @@ class Candidate:
 
 
 def occurrences_in(story: Story, rules: Sequence[Rule]) -> dict[str, Occurrence]:
-    """By case. One that load could have faked persists if it is still there when all is quiet."""
+    """By case. Once a plan has ended, only a late effect can clear a breach that stood."""
+    found, seen = _persisting(story, rules), _as_it_was_seen(story)
+    if seen is not story:
+        judgement = judge(story, rules)
+        uncleared = {rule.id for rule, _ in (*judgement.breaches, *judgement.waiting)}
+        for case, stood in _persisting(seen, rules).items():
+            stands = stood.rule.id in uncleared or _effects(story) == _effects(seen)
+            if stands and (case not in found or found[case].needs_confirming):
+                found[case] = stood
+    return found
+
+
+def _effects(story: Story) -> int:
+    return len(story.moves) + sum(bool(visit.commit) for visit in story.visits)
+
+
+def _as_it_was_seen(story: Story) -> Story:
+    """Without what came once nobody was asking, which no later call could have answered."""
+    ended, quiet = story.ended, story.quiet
+    if ended is None or story.events[-1] is ended or not story.terms.has("witness"):
+        return story
+    last = max((call.last.seq for call in story.calls), default=0)
+    seen = Story(story.terms)
+    for event in story.events:
+        was_asking = event.seq <= ended.seq or (quiet and quiet.seq <= event.seq <= last)
+        if was_asking and seen.can_place(event):
+            seen.add(event)
+    return story if len(seen.events) == len(story.events) else seen
+
+
+def _persisting(story: Story, rules: Sequence[Rule]) -> dict[str, Occurrence]:
+    """One that load could have faked persists if it is still there when all is quiet."""
     quiet, found = story.quiet, dict[str, Occurrence]()
     busy = Story(story.terms, (e for e in story.events if e.seq < quiet.seq)) if quiet else story
     for rule, breach in judge(busy, rules).breaches:

@@ -200,6 +200,8 @@ def _needs(step: Step, intent: Intent) -> Iterator[str]:
         yield "funding"
     if intent.stream:
         yield "stream"
+    if intent.sliced:
+        yield "witness"
     if intent.completes == "later":
         yield "either-pace"
     if intent.input != "short" or intent.cached:

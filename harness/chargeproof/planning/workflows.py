@@ -192,6 +192,8 @@ def _for_one_request(choices: StepChoices) -> Iterator[Plan]:
         yield plan(doubt, Step(change="key"), a=Intent(gives_up=True))
     yield plan(Step(do="fund", amount=Decimal(30), fault="burst"), Step(do="balance"))
     yield plan(ACT, ACT, a=Intent(amount=Decimal("19.99")))
+    for stream in (False, True):  # a busy target may read several pieces at once
+        yield from [plan(ACT, a=Intent(sliced=True, stream=stream))] * RACE_TRIES
     for operation, name in profile.invalid:
         if operation in profile.acts:
             invalid = plan(Step(invalid=name), a=Intent(operation=operation))

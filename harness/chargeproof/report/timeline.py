@@ -194,6 +194,8 @@ class _Timeline:
         }
         asides = [remarks.get(sent.change or ""), sent.invalid and f"invalid: {sent.invalid}"]
         asides += ["stream" if sent.stream else None]
+        if role is Role.WORK and self.story.began.spec.intent(sent.subject).sliced:
+            asides += ["the provider replies in pieces"]
         asides += [f"{sent.size:,} bytes" if sent.size > LONG else None]
         asides += [sent.form, "fuzzed" if sent.fuzzed else None, "audit" if sent.audit else None]
         if any(asides):

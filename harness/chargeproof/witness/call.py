@@ -23,6 +23,7 @@ from .templates import Answer
 BUSY: Final = Aim(fault="provider-error", variant="429")
 # A stream's usage waits until its text has reached the caller, for this share of the timeout.
 PACE_SHARE: Final = 0.6
+SLICE_SECONDS: Final = 0.01
 LONGEST_PACE: Final = 1.5  # seconds
 
 
@@ -39,6 +40,8 @@ class ChangingCall:
     ) -> None:
         self.provider, self.changes, self.intent, self.log = provider, changes, intent, intent.log
         self.exchange, self.terms = exchange, provider.terms
+        if intent.spec.sliced:
+            exchange.slice_pause = min(SLICE_SECONDS, self.terms.provider_timeout / 100)
         name, self.route = named_route
         key = provider.key_in(self.route, request)
         self.point = _point(intent, name, key if self.route.deduplicates else None)

@@ -1,6 +1,7 @@
 """One request to the witness and its reply, as the wire sees them."""
 
 import asyncio
+import re
 import time
 from contextlib import suppress
 from typing import Final
@@ -11,6 +12,8 @@ from .templates import Answer
 
 # Past this share of its timeout, a target may not take in a reply that it is still connected for.
 GAVE_UP: Final = 0.9
+# A stream's usage is in its first or last events, so only those lines are cut.
+CUT_LINES: Final = 4
 
 
 class Exchange:
@@ -20,6 +23,7 @@ class Exchange:
         self._began = time.monotonic()
         self._response: web.StreamResponse | None = None
         self._written = 0  # how many parts of a stream
+        self.slice_pause = 0.0  # if set, a body is cut up, with so many seconds between the pieces
 
     @property
     def connected(self) -> bool:
@@ -38,7 +42,8 @@ class Exchange:
         response, first = await self._prepared(answer), answer.parts[0]
         self._written = 1
         with suppress(ConnectionError):
-            await response.write(first if len(answer.parts) > 1 else first[: len(first) // 2])
+            first = first if len(answer.parts) > 1 else first[: len(first) // 2]
+            await response.write(await self._last_piece(response, first))
 
     async def trickle(self, answer: Answer, seconds: float) -> None:
         """Send all but the last part, over so many seconds, unless the target leaves."""
@@ -54,8 +59,21 @@ class Exchange:
     async def end(self, answer: Answer) -> web.StreamResponse:
         response = self._response or await self._prepared(answer)
         with suppress(ConnectionError):
-            await response.write_eof(b"".join(answer.parts[self._written :]))
+            rest = b"".join(answer.parts[self._written :])
+            await response.write_eof(await self._last_piece(response, rest))
         return response
+
+    async def _last_piece(self, response: web.StreamResponse, data: bytes) -> bytes:
+        """Sends the others, slowly enough that the target reads each by itself."""
+        if not self.slice_pause:
+            return data
+        middles = [sum(line.span()) // 2 for line in re.finditer(rb"[^\n]+", data)]
+        sent = 0
+        for cut in sorted({*middles[:CUT_LINES], *middles[-CUT_LINES:]}):
+            await response.write(data[sent:cut])
+            await asyncio.sleep(self.slice_pause)
+            sent = cut
+        return data[sent:]
 
     async def drop(self) -> web.StreamResponse:
         if transport := self._connection.transport:
