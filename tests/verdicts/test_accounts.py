@@ -160,9 +160,21 @@ def test_a_fund_that_takes_the_order_for_a_label_opens_a_new_account_each_time(
         "json": {"label": "{order}", "total": "{amount}"},
         "read": {"account": "$response.body#/account"},
     }
-    ran = bench.sweep()
+    ran = bench.sweep("--fail-fast")
     ran.assert_passed()
     assert sum("opens a new account each time" in note for note in ran.report["notes"]) == 1
+
+
+def test_a_new_key_for_the_same_account_is_no_new_account(bench, gateway, by_token):
+    by_token("{api_key}")
+    gateway.routes["POST /approvals"] = lambda r: (
+        gateway.approve(r)[0],
+        {"key": f"{uuid4().hex} {r.json['account']}"},
+    )
+    bench.file["operations"]["fund"]["read"] = {"api_key": "$response.body#/key"}
+    ran = bench.replay({}, {"do": "fund", "amount": "30"})
+    ran.assert_passed()
+    assert "opens a new account" not in ran.output
 
 
 def test_a_new_total_that_is_granted_for_the_same_account_must_show_in_its_books(bench, gateway):

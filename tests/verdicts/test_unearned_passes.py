@@ -1,5 +1,6 @@
 """What a run did not compare, count or fire must not be shown as having held."""
 
+from decimal import Decimal
 from xml.etree import ElementTree
 
 import pytest
@@ -121,6 +122,21 @@ def test_a_time_limit_that_cuts_a_watch_short_is_no_pass(bench, shop):
     ran = bench.reporting("run", *faults, "--plans", "0", "--max-time", "4")
     assert (ran.status, ran.broken) == (3, []), ran.output
     assert "--max-time ran out" in ran.reasons
+
+
+def test_an_amount_with_a_fee_is_read_in_the_providers_own_unit(bench, shop):
+    def charge_in_cents(request):
+        total = Decimal(request.json["amount"]) + Decimal("0.50")
+        made = shop.effect(request.json | {"amount": int(total * 100)})
+        return 201, {"id": made, "amount": str(total)}
+
+    replies = {}
+    shop.routes["POST /charges"] = lambda r: (
+        replies.get(r.body) or replies.setdefault(r.body, charge_in_cents(r))
+    )
+    del bench.file["witness"]["effect"]["read"]
+    bench.file |= {"terms": {"fee": True}, "money": {"format": "decimal-string"}}
+    bench.replay().assert_passed()
 
 
 def test_a_fee_is_no_pass_until_declared_and_must_then_be_deducted_once(bench, shop):

@@ -99,14 +99,14 @@ def _find_amounts(session: Session, first: Story, second: Story) -> None:
         values = [dict(_values(each)) for each in (entry, other)]
         pairs = {where: (value, values[1].get(where)) for where, value in values[0].items()}
         own = session.provider.money(entry.route)
-        others = () if session.terms.has("ledger") else (Money(each) for each in OTHER_FORMATS)
+        others = () if session.terms.has("ledger") else tuple(map(Money, OTHER_FORMATS))
         for money in (own, *others):
             if found := [where for where, pair in pairs.items() if _read(money, pair) == asked]:
                 where = min(found, key=lambda each: not AMOUNT_NAME.search(each))
                 _adopt_amount(session, name, where, None if money is own else money.format)
                 break
         else:
-            _find_changed_amount(session, entry, pairs)
+            _find_changed_amount(session, name, pairs, (own, *others), asked)
 
 
 def _read(money: Money, values: tuple[Any, Any]) -> list[Decimal] | None:
@@ -130,15 +130,23 @@ def _adopt_amount(session: Session, name: str, where: str, other: Format | None)
     session.learn(Learnt(gained=frozenset({"amount", "limit", "billing.greedy"})))
 
 
-def _find_changed_amount(session: Session, entry: Entry, pairs: dict[str, tuple[Any, Any]]) -> None:
+def _find_changed_amount(
+    session: Session,
+    name: str,
+    pairs: dict[str, tuple[Any, Any]],
+    moneys: tuple[Money, ...],
+    asked: list[Decimal],
+) -> None:
     """A gateway's limit may be in any unit, but a payment that changes on its way is suspect."""
-    plain, name = Money("decimal-string"), entry.route_name
+    plain = Money("decimal-string")
     for where, pair in pairs.items() if not session.terms.has("ledger") else ():
         if AMOUNT_NAME.search(where) and (read := _read(plain, pair)) and read[0] != read[1]:
-            if session.terms.has("fee"):
-                is_readable = _read(session.provider.money(entry.route), pair)
-                _adopt_amount(session, name, where, None if is_readable else plain.format)
-                return
+            for money in moneys if session.terms.has("fee") else ():
+                if (paid := _read(money, pair)) and asked[0] / 2 < paid[0] < asked[0] * 2:
+                    _adopt_amount(
+                        session, name, where, None if money is moneys[0] else money.format
+                    )
+                    return
             session.doubt(
                 f"The provider got {bodies.brief(pair[0])} at {where}, which is not the amount that"
                 f" was asked for in any usual unit. Set `read.amount` and `money` in"

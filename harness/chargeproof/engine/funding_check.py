@@ -6,11 +6,19 @@ from typing import Final
 from ..contracts.capabilities import account_names, of_kind
 from ..environment.session import Session
 from ..history.events import Learnt
+from ..history.store import learn
+from ..history.story import Story
+from ..judge.story import judge
 from ..model.plan import NOMINAL_BUDGET, Plan, Step
+from ..model.terms import Terms
+from ..rules.applicability import judgeable
 from ..runner.calls import Calls
 
 FUNDED_AGAIN: Final = Plan(
     steps=(Step(do="fund", amount=2 * NOMINAL_BUDGET),), name="a second funding"
+)
+ONLY_OPENS: Final = Learnt(
+    gained=frozenset({"fund-only-opens"}), lost=frozenset({"funds-again", "top-up", "keyed-top-up"})
 )
 
 
@@ -24,11 +32,21 @@ async def run(session: Session, checked: Callable[[Plan], Awaitable[Calls]]) -> 
     if not (named_by and is_issued) or session.profile.lacks(FUNDED_AGAIN):
         return []
     calls = await checked(FUNDED_AGAIN)
-    if all(len({*map(str, calls.values_read.get((fund, name), ()))}) > 1 for name in named_by):
-        lost = frozenset({"funds-again", "top-up", "keyed-top-up"})
-        session.learn(Learnt(gained=frozenset({"fund-only-opens"}), lost=lost))
+    is_renamed = all(len({*map(str, calls.values_read.get((fund, n), ()))}) > 1 for n in named_by)
+    if is_renamed and not _has_grown(session, calls.story):
+        session.learn(ONLY_OPENS)
         session.note(
             f"[operations.{fund}] opens a new account each time, even for the same {{order}}. So"
             " no account was funded twice. If that request is an approval, a repeat doubles it."
         )
     return [calls]
+
+
+def _has_grown(session: Session, story: Story) -> bool:
+    """A new key may open the same account, which then holds more than one funding explains."""
+
+    def broken(terms: Terms) -> set[str]:
+        found = judge(Story(terms, story.events), judgeable(session.binding.rules, terms))
+        return {rule.id for rule, _ in (*found.breaches, *found.waiting)}
+
+    return bool(broken(learn(session.terms, ONLY_OPENS)) - broken(session.terms))

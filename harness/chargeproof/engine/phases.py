@@ -118,7 +118,7 @@ class Phases:
         self.book = Findings(session.terms, session.binding.rules)  # under what was learnt
         self._triage = Triage(self.book, self.scheduler)
         for each in checks:
-            self.book.add(each.story)
+            self.book.add(Story(session.terms, each.story.events))
         self.checked = first
         if not whole:  # what only looks late is confirmed, or `check` would pass it
             await self._follow_up()

@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from decimal import Decimal
 
-from ..history.story import Call, IntentTrace, ProviderCall, Story
+from ..history.story import Call, IntentTrace, Story
 from ..model.provider import ROOTS
+from .fees import agree_but_for_a_fee
 from .objects import lives
 from .rule import KEPT, Breach, Verdicts, rule
 
@@ -20,9 +21,10 @@ from .rule import KEPT, Breach, Verdicts, rule
 def wrong_amount(story: Story) -> Verdicts:
     for subject in story.subjects:
         if acts := [call for each in (subject, *subject.sharers) for call in each.acts]:
-            yield from _amounts_agree(story, subject, acts)
+            has_fee = story.terms.has("fee")
+            yield from (agree_but_for_a_fee if has_fee else _amounts_agree)(story, subject, acts)
             yield from _currencies_agree(subject, acts)
-            if not story.terms.has("fee") and not any(c.kind.moves for c in subject.changes):
+            if not has_fee and not any(call.kind.moves for call in subject.changes):
                 yield from _whole_amount_moved(story, subject, acts)
 
 
@@ -37,17 +39,13 @@ def _amounts_agree(story: Story, subject: IntentTrace, acts: list[Call]) -> Verd
     if not expected and paid:  # the target sets the price, so the rest must match its first call
         _, price, _ = paid.pop(0)
         expected = set() if price is None else {price}
-    elif terms.has("fee"):
-        yield from _stays_the_same(story, whole if len(expected) == 1 else [], acts[0])
-        # A reply may give the amount with its fee or without.
-        expected, paid = expected | {amount for _, amount, _ in paid if amount is not None}, []
 
     def is_among(amount: Decimal, amounts: Iterable[Decimal | None]) -> bool:
         return any(each is not None and abs(amount - each) <= terms.tolerance for each in amounts)
 
     # Of several amounts that were offered for one intent, a reply must state the one that was paid.
     moved = [visit.arrived.amount for visit in whole if visit.commit or visit.made]
-    taken = {each for each in expected if is_among(each, moved) or terms.has("fee")} or expected
+    taken = {each for each in expected if is_among(each, moved)} or expected
     for claims, right in ((paid, expected), (stated, taken)):
         for event, amount, who in claims:
             if amount is None or not right:
@@ -57,18 +55,6 @@ def _amounts_agree(story: Story, subject: IntentTrace, acts: list[Call]) -> Verd
             else:
                 found, due = (terms.money.show(each, currency) for each in (amount, min(right)))
                 yield Breach(f"{who} {found}, not {due}", event, "another amount", acts[0])
-
-
-def _stays_the_same(story: Story, visits: list[ProviderCall], act: Call) -> Verdicts:
-    """The size of a fee is not known, but no retry may add or deduct it once more."""
-    asked = [(v.arrived, v.arrived.amount) for v in visits if v.arrived.amount is not None]
-    for event, amount in asked[1:]:
-        if amount == asked[0][1]:
-            yield KEPT
-        else:
-            now, was = (story.terms.money.show(n, act.sent.currency) for n in (amount, asked[0][1]))
-            message = f"the provider was asked for {now}, and at first for {was}"
-            yield Breach(message, event, "another amount", act)
 
 
 def _whole_amount_moved(story: Story, subject: IntentTrace, acts: list[Call]) -> Verdicts:

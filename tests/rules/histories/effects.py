@@ -343,6 +343,21 @@ CASES = (
         broken(
             "the reply has neither", act("committed", provider(amount=13), stated=14), having="fee"
         ),
+        broken(
+            "a retried capture deducts the fee again",
+            act(
+                "committed",
+                provider(kind="capture", amount=11, answer="error", commits=False),
+                provider(kind="capture", amount=10),
+            ),
+            having="fee",
+        ),
+        kept(
+            "parts come to the amount and its fee",
+            act("committed", provider(amount=5), provider(amount=8), stated=13),
+            having="fee",
+            effects_per_intent=2,
+        ),
         broken("the currency is lost", act("committed", provider(currency="usd"), currency="jpy")),
         broken(
             "the target's own price differs in its reply",

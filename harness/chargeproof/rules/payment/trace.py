@@ -76,6 +76,8 @@ def _capture_replayed(subject: IntentTrace, call: Call) -> Call | None:
     alike = [c for c in subject.of_kind(call.sent.kind) if c.sent.amount == amount and not is_no(c)]
     made = (v.arrived for v in subject.visits if v.made and v.arrived.kind == "capture")
     is_one = sum(each.amount in (None, amount) for each in made) <= 1
+    if amount and not subject.visits:  # with no witness, the books say how many there were
+        is_one = all((each.reading.captured or ZERO) < 2 * amount for each in subject.calls)
     return alike[0] if is_one and len({c.reading.id for c in alike if c.reading.id}) <= 1 else None
 
 
