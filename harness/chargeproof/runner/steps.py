@@ -81,8 +81,9 @@ class Steps:
             for _ in range(PUT_OFF_AT_MOST):
                 if not await self._call(attempt):
                     break
-            refused = self.calls.story.calls[-1].outcome in ("refused", "held")
-            if KINDS[step.do].role is Role.BOOKS or (refused and not step.aims):
+            # A faulted call may not have been sent yet, if the target is down.
+            refused = not step.aims and self.calls.story.calls[-1].outcome in ("refused", "held")
+            if KINDS[step.do].role is Role.BOOKS or refused:
                 await self.polling.settle(books_only=True)
 
     async def _call(self, attempt: Attempt) -> bool:
