@@ -8,7 +8,6 @@ from ..history.events import Learnt
 from ..history.story import SUCCESS, Story
 from ..judge.story import judge
 from ..model.plan import Plan
-from ..rules.applicability import judgeable
 from ..runner.calls import Calls
 from . import discovery, preflight
 
@@ -21,7 +20,7 @@ async def run(session: Session, checked: Callable[[Plan], Awaitable[Calls]]) -> 
     calls = [call for each in checks for call in each.story.calls if call.is_change]
     for each in checks:
         discovery.find_parts(session, each.story)
-    rules = judgeable(session.binding.rules, session.terms)
+    rules = session.rules
     breaches = (breach for each in checks for breach in judge(each.story, rules).breaches)
     # A refusal may be the target file's mistake, but a safety breach is the target's.
     if all(rule.liveness for rule, _ in breaches):

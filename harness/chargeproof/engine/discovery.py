@@ -103,7 +103,7 @@ def _find_amounts(session: Session, first: Story, second: Story) -> None:
         for money in (own, *others):
             if found := [where for where, pair in pairs.items() if _read(money, pair) == asked]:
                 where = min(found, key=lambda each: not AMOUNT_NAME.search(each))
-                _adopt_amount(session, name, where, None if money is own else money.format)
+                _adopt_amount(session, name, where, money, own)
                 break
         else:
             _find_changed_amount(session, name, pairs, (own, *others), asked)
@@ -116,9 +116,10 @@ def _read(money: Money, values: tuple[Any, Any]) -> list[Decimal] | None:
         return None
 
 
-def _adopt_amount(session: Session, name: str, where: str, other: Format | None) -> None:
+def _adopt_amount(session: Session, name: str, where: str, seen: Money, own: Money) -> None:
     _adopt(session, name, "amount", where)
-    if other:
+    if seen is not own:
+        other = seen.format
         money = MoneyTable.model_validate(
             {"format": other, "currency": session.terms.money.currency}
         )
@@ -143,9 +144,7 @@ def _find_changed_amount(
         if AMOUNT_NAME.search(where) and (read := _read(plain, pair)) and read[0] != read[1]:
             for money in moneys if session.terms.has("fee") else ():
                 if (paid := _read(money, pair)) and asked[0] / 2 < paid[0] < asked[0] * 2:
-                    _adopt_amount(
-                        session, name, where, None if money is moneys[0] else money.format
-                    )
+                    _adopt_amount(session, name, where, money, moneys[0])
                     return
             session.doubt(
                 f"The provider got {bodies.brief(pair[0])} at {where}, which is not the amount that"

@@ -13,7 +13,6 @@ from ..history.story import SUCCESS, Call, ProviderCall, Story
 from ..judge.story import judge
 from ..model.operations import Role
 from ..model.plan import Plan, Step
-from ..rules.applicability import judgeable
 from ..runner.calls import Calls, described
 from ..targetfile.template import names
 from ..targetfile.witness import PAYING
@@ -41,7 +40,7 @@ def further_checks(session: Session) -> Iterator[Plan]:
 
 def inspect(session: Session, calls: Calls) -> None:
     story = calls.story
-    breaches = judge(story, judgeable(session.binding.rules, session.terms)).breaches
+    breaches = judge(story, session.rules).breaches
     if any(rule.id in SELF_EVIDENT for rule, _ in breaches):
         return
     if problem := next(_problems(session, calls), None):

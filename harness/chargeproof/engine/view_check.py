@@ -5,10 +5,9 @@ from typing import Final
 
 from ..environment.session import Session
 from ..errors import SetupError
-from ..history.story import SUCCESS, Call, Story
+from ..history.story import SUCCESS, Story
 from ..judge.story import judge
 from ..model.plan import Plan, Step
-from ..rules.applicability import judgeable
 from ..runner.calls import Calls
 from . import preflight
 
@@ -25,16 +24,12 @@ async def run(
         return []
     calls = await checked(plan)
     story = calls.story
-    breaches = judge(story, judgeable(session.binding.rules, session.terms)).breaches
+    breaches = judge(story, session.rules).breaches
     for views in filter(None, map(story.of_kind, untried)):
-        if any(call.outcome in SUCCESS or _is_2xx(call) for call in views):
+        if any(call.outcome in SUCCESS or call.is_2xx for call in views):
             continue
         problem = session.secrets.scrub_everything(preflight.refusal(session, story, views[0]))
         if any(breach.call in views for _, breach in breaches):
             raise SetupError(problem)
         session.note(problem)
     return [calls]
-
-
-def _is_2xx(call: Call) -> bool:
-    return bool(call.reply and 200 <= (call.reply.status or 0) < 300)

@@ -23,6 +23,8 @@ from ..links.builtin import BuiltIn
 from ..links.protocol import Address, Injector
 from ..model import faults
 from ..model.terms import Terms
+from ..rules.applicability import judgeable
+from ..rules.rule import Rule
 from ..targetfile.template import Unbound, fill_text
 from ..transport.caps import Caps
 from ..transport.client import Client, parse_url
@@ -94,6 +96,11 @@ class Session:
     def longest_wait(self) -> float:
         """How long a caller waits whose call is parked until the target gives up."""
         return max(LONGEST_WAIT, 2 * self.terms.provider_timeout) + self.client.timeout
+
+    @property
+    def rules(self) -> list[Rule]:
+        """Those that can be judged, by what has been learnt so far."""
+        return judgeable(self.binding.rules, self.terms)
 
     def learn(self, event: Learnt) -> None:
         self.recorder.record(event)

@@ -94,6 +94,10 @@ class Call:
         return self.end != NEVER
 
     @property
+    def is_2xx(self) -> bool:
+        return bool(self.reply and 200 <= (self.reply.status or 0) < 300)
+
+    @property
     def heeded(self) -> bool:
         """Whether the target looked at the request. Rate limiting says nothing about it."""
         return self.answered and not self.throttled

@@ -114,8 +114,9 @@ def occurrences_in(story: Story, rules: Sequence[Rule]) -> dict[str, Occurrence]
     if seen is not story:
         judgement = judge(story, rules)
         uncleared = {rule.id for rule, _ in (*judgement.breaches, *judgement.waiting)}
+        had_late_effect = _effects(story) != _effects(seen)
         for case, stood in _persisting(seen, rules).items():
-            stands = stood.rule.id in uncleared or _effects(story) == _effects(seen)
+            stands = stood.rule.id in uncleared or not had_late_effect
             if stands and (case not in found or found[case].needs_confirming):
                 found[case] = stood
     return found

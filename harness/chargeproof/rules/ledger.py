@@ -186,7 +186,7 @@ def _cancel_while_held(job: Job) -> Call | None:
     for cancel in job.subject.of_kind("cancel"):
         before = [c for c in job.subject.calls if c.kind.dispatches and c.start < cancel.end]
         held = before and all(c.outcome == "held" and c.end < cancel.start for c in before)
-        granted = cancel.reply and 200 <= (cancel.reply.status or 0) < 300
+        granted = cancel.is_2xx
         says_so = not cancel.reading.mapped or cancel.outcome in ("refused", "failed")
         if held and granted and says_so and job.dispatched > cancel.end:
             return cancel

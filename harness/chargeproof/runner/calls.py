@@ -124,8 +124,9 @@ class Calls:
         if reading.throttled and "retry-after" in response.headers and not self._provoked():
             self.session.client.caps.retry_after(response.headers["retry-after"])
         watched.given_up_on += call.kind.dispatches and reading.outcome != "accepted"
-        for name, value in found.raw.items():
-            self.values_read.setdefault((attempt.operation, name), []).append(value)
+        if self.story.began.purpose == "check":  # no other plan is asked what it read
+            for name, value in found.raw.items():
+                self.values_read.setdefault((attempt.operation, name), []).append(value)
         # The books of a payment that failed, or may have, are read as well.
         unnamed = call.is_work and "id" in found.raw and "id" not in attempt.bound.values
         if (

@@ -5,7 +5,6 @@ from decimal import Decimal
 from ..environment.pool import Pooled
 from ..history.story import NEVER
 from ..judge.story import judge
-from ..rules.applicability import judgeable
 from ..rules.books import ledger_statements
 from ..rules.funds import approved
 from ..rules.jobs import jobs_of, room
@@ -18,7 +17,7 @@ def left_in(calls: Calls, account: str, before: Pooled) -> tuple[Decimal, Decima
     if account not in story.accounts:
         return before.least, before.most
     least, most = room(story, account)
-    judged = judge(story, judgeable(session.binding.rules, session.terms))
+    judged = judge(story, session.rules)
     if is_wrong := judged.breaches or judged.waiting:
         sent = (job for job in jobs_of(story, account) if job.all_visits)
         least -= sum(job.hold for job in sent if not job.subject.acts[0].sent.audit)

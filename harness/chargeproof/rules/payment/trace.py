@@ -63,7 +63,9 @@ def requests_of(subject: IntentTrace) -> list[Request]:
     found: dict[object, Request] = {}
     for call in subject.changes:
         sent = call.sent
-        name = sent.key or (sent.amount and (_capture_replayed(subject, call) or call))
+        name: object = sent.key or None
+        if not sent.key and sent.amount is not None:
+            name = _capture_replayed(subject, call) or call
         found.setdefault((sent.kind, name), Request([])).calls.append(call)
     return list(found.values())
 
