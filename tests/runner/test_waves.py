@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
-import pytest
 import tomli_w
 
 from chargeproof.history.store import History
-from chargeproof.runner import barrier
+from chargeproof.runner import barrier, plan_run
 from chargeproof.runner.audit import Audit
 
 CRASH = {"fault": "crash", "park": "after-commit"}
@@ -21,9 +20,8 @@ app.serve_forever()
 """
 
 
-@pytest.mark.parametrize("patience", [60, 0.1], ids=["waited for", "left behind"])
-def test_a_plan_with_far_to_go_is_crashed_at_its_own_step(bench, monkeypatch, patience):
-    monkeypatch.setattr(barrier, "GATHER_SECONDS", patience)
+def tries_of_a_plan_with_far_to_go(bench):
+    """Whether another plan's crash overtook it, for each try."""
     Path("slow.py").write_text(SLOW_SHOP)
     bench.start_the_shop(start=["{python}", "-S", "slow.py"])
     steps = [*({"intent": name} for name in "abcdef"), CRASH | {"intent": "g"}]
@@ -32,8 +30,18 @@ def test_a_plan_with_far_to_go_is_crashed_at_its_own_step(bench, monkeypatch, pa
     ran = bench.sweep(faults="crash")
     ran.assert_passed()
     stories = History.read(ran.folder / "history.jsonl").stories()
-    tries = [story.was_overtaken for story in stories if story.began.spec.name == "far"]
-    assert tries == ([False] if patience == 60 else [True, False])
+    return [story.was_overtaken for story in stories if story.began.spec.name == "far"]
+
+
+def test_a_wave_waits_for_a_plan_with_far_to_go(bench, monkeypatch):
+    monkeypatch.setattr(barrier, "GATHER_SECONDS", 60)
+    assert tries_of_a_plan_with_far_to_go(bench) == [False]
+
+
+def test_a_plan_that_its_waves_leave_behind_is_crashed_alone(bench, monkeypatch):
+    monkeypatch.setattr(barrier, "GATHER_SECONDS", 0.1)
+    monkeypatch.setattr(plan_run, "MOST_WAVES_FOR_A_PLAN", 1)
+    assert tries_of_a_plan_with_far_to_go(bench) == [True, False]
 
 
 def test_a_crash_that_comes_as_a_plan_ends_does_not_void_its_breach(bench, shop, monkeypatch):

@@ -87,10 +87,13 @@ class Queue:
         return [replace(run, audited=partial(self._after_wave, run)) for run in runs]
 
     def _after_wave(self, run: PlanRun, story: Story) -> None:
-        """A plan that another's fault overtook has not tested what it was written for."""
-        is_owed = run.purpose in ("sweep", "scenario") and run.waves + 1 < MOST_WAVES_FOR_A_PLAN
-        if is_owed and story.was_overtaken:
-            self.add([replace(run, waves=run.waves + 1)])
+        """A plan that another's fault overtook has not tested what it was written for.
+
+        Its last try is alone, where nothing can overtake it.
+        """
+        if run.purpose in ("sweep", "scenario") and story.was_overtaken:
+            waves = run.waves + 1
+            self.add([replace(run, waves=waves, alone=waves >= MOST_WAVES_FOR_A_PLAN)])
         elif run.audited:
             run.audited(story)
 
