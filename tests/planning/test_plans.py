@@ -38,6 +38,16 @@ def test_the_same_seed_gives_the_same_plans_and_another_gives_others():
     assert explored(profile, 1) == explored(profile, 1) != explored(profile, 2)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_stranger_tries_a_key_that_has_been_replayed_many_times(seed):
+    def replays_before_a_stranger(plan):
+        last = plan.steps[-1]
+        return plan.steps.count(Step(intent=last.intent)) if last.by == "stranger" else 0
+
+    plans = explored(profile_of("idempotent", faults=frozenset()), seed, 20)
+    assert max(map(replays_before_a_stranger, plans)) >= 3
+
+
 @pytest.mark.parametrize("contract", CONTRACTS)
 def test_explored_plans_differ_and_need_only_what_the_target_has(contract):
     allowed = frozenset({"reply-lost", "overlap", "provider-decline"})

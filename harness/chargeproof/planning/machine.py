@@ -25,7 +25,7 @@ from msgspec.structs import replace
 
 from ..gc_tuning import collecting_seldom
 from ..model.choices import StepChoices
-from ..model.operations import KINDS
+from ..model.operations import KINDS, MAIN
 from ..model.plan import Intent, Plan, Step
 from . import changes
 from .mixes import Mix, mixes
@@ -45,6 +45,8 @@ CENT: Final = Decimal("0.01")
 SHARES: Final = (None, Decimal("0.25"), Decimal("0.4"), Decimal("0.6"))  # of a payment
 # A fault that lasts for a timeout is drawn once in a plan at most.
 SLOW: Final = frozenset({"provider-late", "provider-slow"})
+# Calls that no history may let through.
+INTRUSIONS: Final = (Step(change="amount"), Step(by="stranger"))
 
 T = TypeVar("T")
 
@@ -63,6 +65,7 @@ class Explorer(RuleBasedStateMachine):
             for kind in KINDS.values()
             if kind.moves and self.profile.terms.binds(kind.name)
         )
+        self.intrusions = tuple(step for step in INTRUSIONS if step in choices.follow_ups)
         self.steps: list[Step] = []
         self.intents: dict[str, Intent] = {}
         self.situation = Situation(choices.profile.terms)
@@ -142,7 +145,16 @@ class Explorer(RuleBasedStateMachine):
         self._add(self.mix.upset)
 
     def teardown(self) -> None:
+        self._intrude()
         self.emit(self._plan(self.steps))
+
+    def _intrude(self) -> None:
+        """Chance seldom brings an intrusion after many replays, so the plan ends with each."""
+        done = self.situation.in_stage("done")
+        sends = Counter(s.intent for s in self.steps if s.do == MAIN and s.intent in done)
+        for busiest, count in sends.most_common(1):
+            for step in self.intrusions if count >= MOST_REPEATS else ():
+                self._add(replace(step, intent=busiest))
 
     def _begin(self, data: st.DataObject, is_small: bool) -> None:
         name, mix = NAMES[len(self.intents)], self.mix
