@@ -95,6 +95,18 @@ def test_the_report_is_found_among_log_lines_whatever_the_exit_status(client):
     assert {each["reading"]["outcome"] for each in ran.events("replied")} == {"committed"}
 
 
+@pytest.mark.parametrize(("pays", "broken"), [("pay()", []), ("", ["invented-success"])])
+def test_a_report_may_be_plain_text(client, pays, broken):
+    first_or_not = "pay() if os.environ['AMOUNT'] != '777' else "
+    bench = client(f"{first_or_not}{pays or None}; print('Result: SENT'); print('Bye')")
+    bench.file["target"]["env"]["AMOUNT"] = "{amount}"
+    read = {"state": r"$response.body | regex#Result: (\w+)"}
+    bench.file["operations"] = {"act": {"read": read, "states": {"committed": "SENT"}}}
+    ran = bench.replay({}, intents={"a": {"amount": "7.77"}})
+    assert ran.broken == broken
+    assert ran.statuses["invented-success"] == ("failed" if broken else "passed")
+
+
 def test_a_client_that_never_gives_up_is_stopped_and_warned_of(client):
     lines = f"while ' 200 ' not in pay()[:13]: time.sleep(0.05)\n{REPORTS}"
     ran = client(NOTES_ITSELF + lines, **{"reply-within": "2s"}).replay({"faults": [ALWAYS_500]})

@@ -35,6 +35,25 @@ def test_a_value_is_decoded_and_read_further(expression, expected):
     assert find([expression], REPLY) == expected
 
 
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("$response.header.Location | regex#/jobs/([^/?]+)", ["j-7"]),
+        ("$response.header.Location|Regex# j-\\d{1} ", ["j-7"]),
+        ("$response.body | regex#<id>(\\w+)</id>", ["tx_1"]),
+        ("$response.body | regex#^(?:LOST (\\d)|SENT (\\d) | 'x)", ["5"]),
+        ("$response.header.X | base64 | json#/id | regex#^[a-z]+", ["tx"]),
+        ("$statusCode | regex#^2", ["2"]),
+        ("$response.body | regex#absent", []),
+        ("$response.header.X | base64 | json#/fees | regex#due", []),
+    ],
+)
+def test_a_pattern_picks_a_value_out_of_text(expression, expected):
+    headers = {"location": "/v1/jobs/j-7?full", "x": ENCODED}
+    reply = Message(text="<id>tx_1</id>\nSENT 5 today", header=headers, status=202)
+    assert find([expression], reply) == expected
+
+
 def test_a_whole_body_can_be_decoded():
     assert find(["$request.body | base64 | json#/id"], Message(text=f"{ENCODED}\n")) == ["tx?>>é"]
 
@@ -63,6 +82,9 @@ def test_what_cannot_be_decoded_finds_nothing(expression):
         ("| base64#/id", "Write `| base64 | json#/id`"),
         ("| json#id", "must start with `/`: `#/id`"),
         ("| json#$[", "is not a JSONPath"),
+        ("| regexp#a", "Did you mean `regex`?"),
+        ("| regex", "needs a pattern"),
+        ("| regex#(a", "the pattern is wrong: missing )"),
     ],
 )
 @pytest.mark.parametrize("source", ["$response.header.X", "$response.body#/a"])

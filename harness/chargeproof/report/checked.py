@@ -10,6 +10,7 @@ from ..history.events import Acknowledged, Answered, Arrived, Event, Reading, Re
 from ..history.store import History
 from ..history.story import SUCCESS, Call, Story
 from ..model import faults
+from ..model.operations import Role
 from ..model.plan import OPENING_CHECK
 from ..rules.applicability import TO_ADD
 from ..targetfile.placeholders import FIGURE_READS, MONEY_READS, TEXT_READS
@@ -18,6 +19,7 @@ from .text import Line, row_lines, wrapped
 from .timeline import timeline
 
 SHOWN_CHARACTERS = 300
+HANGING = "    "  # or the rest of an entry would look like the next one
 
 
 def check_status(report: Report, history: History) -> int:
@@ -59,9 +61,8 @@ def check_lines(
     if untested:
         yield "Cannot be tested:", "bold"
     for why, rules in untested.items():
-        yield from wrapped(
-            f"{', '.join(rules):<21} {why}" if len(rules) == 1 else f"{', '.join(rules)}: {why}", ""
-        )
+        label = f"{rules[0]:<21}" if len(rules) == 1 else f"{', '.join(rules)}:"
+        yield from wrapped(f"{label} {why}", "", HANGING)
     possible = CONTRACTS[history.terms.contract].faults - history.terms.faults
     unfired: dict[str, list[str]] = {}
     for name in (each for each in faults.ALL if each in possible):
@@ -72,7 +73,7 @@ def check_lines(
     if unfired:
         yield "Faults that cannot fire:", "bold"
     for why, names in unfired.items():
-        yield from wrapped(f"{', '.join(names)}: {why}", "dim")
+        yield from wrapped(f"{', '.join(names)}: {why}", "dim", HANGING)
     if not check_status(report, history):
         yield f"The set-up works. Next: {shlex.join(['chargeproof', 'run', *named])}", "bold green"
 
@@ -146,7 +147,9 @@ def _exchange(story: Story, event: Event) -> Iterator[Line]:
     if isinstance(event, Acknowledged):
         yield f"provider ← {event.status}", ""
     elif isinstance(event, Replied):
-        yield f"           read: {_values(story, event.reading)}", "dim"
+        [call] = (each for each in story.calls if each.reply is event)
+        if read := _values(story, event.reading, call.kind.role):
+            yield f"           read: {read}", "dim"
     elif isinstance(event, Arrived):
         amount = None if event.amount is None else story.terms.money.show(event.amount)
         found = {"amount": amount, "currency": event.currency, "key": event.provider_key}
@@ -155,8 +158,9 @@ def _exchange(story: Story, event: Event) -> Iterator[Line]:
             yield f"           read: {read}", "dim"
 
 
-def _values(story: Story, reading: Reading) -> str:
-    shown: list[str] = [reading.outcome]
+def _values(story: Story, reading: Reading, role: Role) -> str:
+    says_nothing = reading.outcome == "committed" and role in (Role.BOOKS, Role.OPEN, Role.PREPARE)
+    shown: list[str] = [] if says_nothing else [reading.outcome]
     for name in sorted(TEXT_READS | MONEY_READS | FIGURE_READS):
         if (value := getattr(reading, name)) is not None:
             shown.append(

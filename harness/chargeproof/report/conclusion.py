@@ -256,7 +256,7 @@ def _half_tested(
         )
     if (
         "wrong-amount" in passed
-        and terms.has("witness")
+        and read_amount
         and not (read_currency or terms.has("currency") or terms.has("ledger"))
     ):
         yield (

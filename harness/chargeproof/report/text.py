@@ -122,9 +122,10 @@ def broken_too(rule: RuleResult) -> str:
     return f"broken too, by the cause of the {rule.explained_by} finding"
 
 
-def wrapped(text: str, style: str) -> Iterator[Line]:
+def wrapped(text: str, style: str, hanging: str = "") -> Iterator[Line]:
+    wrapper = textwrap.TextWrapper(
+        WIDTH - 2, subsequent_indent=hanging, break_long_words=False, break_on_hyphens=False
+    )
     for paragraph in printable(text).split("\n"):
-        for line in textwrap.wrap(
-            paragraph, WIDTH - 2, break_long_words=False, break_on_hyphens=False
-        ) or [""]:
+        for line in wrapper.wrap(paragraph) or [""]:
             yield f"  {line}", style

@@ -115,10 +115,10 @@ class CommandCalls(Calls):
         )
 
     def _report(self, call: Call, run: Run, values: Mapping[str, Any]) -> Reading:
-        """The last line of JSON that gives an outcome, so that a log line may follow it."""
+        """The last line that gives an outcome, so that a log line may follow it."""
         file, name = self.session.file, call.sent.operation
         lines = map(bytearray.strip, reversed(run.output.printed.rsplit(b"\n", LINES_SEARCHED)))
-        for line in (each for each in lines if each[:1] == b"{" and len(each) <= LONGEST_REPORT):
+        for line in (each for each in lines if 0 < len(each) <= LONGEST_REPORT):
             text, found = line.decode(errors="replace"), Found.of(file.operations[name])
             message = Message(from_json(text), text, status=200)
             found.take(name, file.operations[name], message, file.money, values, None)

@@ -25,6 +25,8 @@ PIPE: Final = re.compile(
     r"|(?P<pipe>(?<=\s)\||\|(?=\s|(?:base64|json)\s*(?:[|#]|$)))",
     re.IGNORECASE,
 )
+# A pattern has bars and quotes of its own, so it takes all the rest of its expression.
+LAST_PIPE: Final = re.compile(r"\|\s*regex\s*(?:#|$)", re.IGNORECASE)
 
 
 @dataclass(slots=True)
@@ -64,6 +66,7 @@ class Step:
 class Selector:
     place: str
     steps: tuple[Step, ...]
+    pattern: re.Pattern[str] | None = None
 
     def find(self, message: Message) -> list[Any]:
         found = [getattr(message, self.place)]
@@ -71,12 +74,17 @@ class Selector:
             found = [message.text]  # a body that is encoded as a whole
         for step in self.steps:
             found = [inner for value in found for inner in step.take(value)]
-        return found
+        if self.pattern is None:
+            return found
+        texts = (str(value) for value in found if not isinstance(value, Mapping | list))
+        matches = filter(None, map(self.pattern.search, texts))
+        return [next(filter(None, match.groups() or (match[0],)), "") for match in matches]
 
 
 @lru_cache(maxsize=1024)
 def parse(expression: str) -> Selector:
-    source, *decoders = _split(expression)
+    located, *pattern = LAST_PIPE.split(expression, maxsplit=1)
+    source, *decoders = _split(located.strip() if pattern else located)
     match = GRAMMAR.fullmatch(source)
     if not match:
         raise ValueError(
@@ -88,9 +96,21 @@ def parse(expression: str) -> Selector:
     elif match["place"]:
         place = match["place"].lower()
         step = Step(tokens=(match["name"].lower() if place == "header" else match["name"],))
+    elif pattern and not (match["fragment"] or decoders):
+        place, step = "text", Step()
     else:
         place, step = "body", _step(None, match["fragment"] or "")
-    return Selector(place, (step, *(_decoding(each, expression) for each in decoders)))
+    steps = (step, *(_decoding(each, expression) for each in decoders))
+    return Selector(place, steps, _compiled(pattern[0].strip(), expression) if pattern else None)
+
+
+def _compiled(pattern: str, expression: str) -> re.Pattern[str]:
+    if not pattern:
+        raise ValueError(f"in {expression!r}, `regex` needs a pattern, as in `| regex#/jobs/(.+)`")
+    try:
+        return re.compile(pattern, re.MULTILINE)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"in {expression!r}, the pattern is wrong: {error}") from None
 
 
 def _split(expression: str) -> list[str]:
@@ -104,7 +124,8 @@ def _decoding(written: str, expression: str) -> Step:
     if (name := name.lower()) not in DECODERS:
         problem = f"`{name}` is not a decoder" if name else "no decoder follows a `|`"
         example = "A pointer may follow, as in `| base64 | json#/id`"
-        raise ValueError(f"in {expression!r}, {problem}. {suggestion(name, DECODERS)} {example}")
+        choices = suggestion(name, [*DECODERS, "regex"])
+        raise ValueError(f"in {expression!r}, {problem}. {choices} {example}")
     if fragment and not fragment.startswith(("/", "$")):
         raise ValueError(f"in {expression!r}, the pointer must start with `/`: `#/{fragment}`")
     if fragment and name == "base64":
