@@ -15,10 +15,10 @@ def settle(loaded: Loaded, contract: Contract) -> None:
         kind = contract.names.get(operation.kind, operation.kind)
         if kind not in (*contract.required, *contract.optional):
             words = contract.words(*contract.required, *contract.optional)
-            problem = f"`{contract.name}` has no operation `{kind}`. {suggestion(kind, words)}"
+            message = f"`{contract.name}` has no operation `{kind}`. {suggestion(kind, words)}"
             if operation.method != "GET":
-                problem += f' A further effectful one takes kind = "{contract.words(MAIN)[0]}".'
-            raise loaded.source.error(["operations", name], problem)
+                message += f' A further effectful one takes kind = "{contract.words(MAIN)[0]}".'
+            raise loaded.source.error(["operations", name], message)
         file.operations[name] = operation.model_copy(update={"kind": kind})
     for kind in contract.required:
         if file.operations.keys().isdisjoint(words := contract.words(kind)):
