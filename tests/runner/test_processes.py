@@ -159,6 +159,12 @@ def test_max_time_ends_a_run_that_is_stuck(bench):
     assert not any(map(runs, noted()))
 
 
+def heed_signals():
+    """A suite that runs under nohup, or in the background, would pass on that they are ignored."""
+    for number in (signal.SIGHUP, signal.SIGINT):
+        signal.signal(number, signal.SIG_DFL)
+
+
 @contextmanager
 def stalled_run(bench, *words):
     """The real command, once its target has stalled. Gives it, and all that it has started."""
@@ -166,7 +172,7 @@ def stalled_run(bench, *words):
     bench.write()
     command = [sys.executable, "-m", "chargeproof", *words, "--report-dir", "report"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    with subprocess.Popen(command, **pipes) as process:
+    with subprocess.Popen(command, preexec_fn=heed_signals, **pipes) as process:
         try:
             assert eventually(lambda: Path("stalled").exists() or process.poll() is not None)
             started = psutil.Process(process.pid).children(recursive=True)

@@ -42,6 +42,10 @@ async def proxied(ca_file):
         rig.served.append(request.path)
         if request.path == "/abort":
             request.transport.abort()
+        if request.path == "/close-twice":
+            transport = request.transport
+            transport.close()
+            transport.close()
         if request.path == "/park":
             rig.parked.set()
             try:
@@ -215,6 +219,20 @@ def test_diverted_tls_is_served_though_its_greeting_came_before_it_was_accepted(
             await asyncio.to_thread(client.do_handshake)
             client.sendall(get("/early"))
             assert (await asyncio.to_thread(client.recv)).startswith(b"HTTP/1.1 200 ")
+
+    run(scenario)
+
+
+def test_the_proxy_closes_after_a_diverted_connection_was_closed_twice(run):
+    async def scenario(rig):
+        address = json.loads(rig.proxy.environment("")["CHARGEPROOF_INTERCEPTOR"])["tls"]
+        context = ssl.create_default_context(cafile=rig.ca_file)
+        reader, writer = await asyncio.open_connection(
+            *address, ssl=context, server_hostname="api.vendor.invalid"
+        )
+        writer.write(get("/close-twice"))
+        assert (await reader.read(), rig.served) == (b"", ["/close-twice"])
+        writer.close()
 
     run(scenario)
 

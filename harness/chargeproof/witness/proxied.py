@@ -64,6 +64,9 @@ class Connection(asyncio.Protocol):
         if self._handshake:
             self._handshake.cancel()
             await asyncio.wait([self._handshake])
+        self._cut()
+
+    def _cut(self) -> None:
         if self._transport:
             self._transport.abort()
 
@@ -133,6 +136,11 @@ class DivertedTls(Connection):
 
     def is_over(self) -> bool:
         return bool(self._handshake and self._handshake.done()) and super().is_over()
+
+    def _cut(self) -> None:
+        """asyncio fails to abort a TLS transport that has been closed twice."""
+        if not super().is_over():
+            super()._cut()
 
     async def _accept_tls(self, accepted: socket.socket) -> None:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
