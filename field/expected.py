@@ -140,7 +140,7 @@ TARGETS: Final = {
         "vendure/chargeproof.toml",
         {NO_FAULT: PASS, RACES: DOUBLE, LOST: ("invented-failure",), CRASH: DRIFT},
         may_break={
-            RACES: (*DRIFT, *UNCHECKED),
+            RACES: (*DRIFT, *UNCHECKED, "orphaned-hold"),
             LOST: (*DOUBLE, *DRIFT, "orphaned-hold"),
             CRASH: (*DOUBLE, "orphaned-hold"),
         },

@@ -196,10 +196,20 @@ def find_evidence(session: Session, story: Story) -> None:
             session.learn(Learnt(gained=frozenset({"found-evidence", "result"})))
 
 
+def find_drafts(session: Session, story: Story) -> None:
+    """A free object that a paying call then names is a step towards the job, and not the job."""
+    entries = entries_of(session, story)
+    bought = [f"{each.request.url} {each.request.text}" for each in entries if not each.route.free]
+    free = (each for each in entries if each.route.free)
+    if drafts := frozenset(e.route_name for e in free if any(e.id in call for call in bought)):
+        session.learn(Learnt(drafts=drafts, lost=frozenset({"free-route"})))
+
+
 def find_promises(session: Session, story: Story) -> None:
     """Where an intent has several effects, a success promises those of a fault-free call."""
     due, routes = session.terms.effects_per_intent, _routes(session)
     made = [entry.route_name for entry in entries_of(session, story) if entry.state.captured]
+    made = [name for name in made if name not in session.terms.drafts]
     if due == 1 or not made:
         return
     unused = [

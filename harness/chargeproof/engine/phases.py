@@ -101,6 +101,8 @@ class Phases:
         if read_amounts := discovery.reader_of_amounts(session, first.story):
             checks.append(await self._checked(discovery.ODD_AMOUNT))
             read_amounts(session, first.story, checks[-1].story)
+        if session.terms.has("witness"):
+            discovery.find_drafts(session, first.story)
         for find in (discovery.find_currency, discovery.find_evidence, discovery.find_promises):
             if session.terms.has("witness") and not session.commands:
                 find(session, first.story)
@@ -222,6 +224,7 @@ class Phases:
         if options.max_time:  # so that only exploration and fuzzing can be cut short
             await self.scheduler.take_stock()
             self._queue_owed_watches()
+            self.sweep.begin_outages()
             await self._run(queue)
             self._owes_plans = False
 
@@ -271,6 +274,7 @@ class Phases:
         await self._follow_up()
         while True:
             self._queue_owed_watches()
+            self.sweep.begin_outages()
             await self._run(self.sweep.queue)
             if not scheduler.lingering and not scheduler.watches.are_owed:
                 break

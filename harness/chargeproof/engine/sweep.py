@@ -11,7 +11,7 @@ from ..history.story import Story
 from ..model import faults
 from ..model.plan import Aim, Plan, Point, Step
 from ..planning import trace
-from ..planning.faulting import made_to_last, plans_at
+from ..planning.faulting import made_to_last, outage_at, plans_at
 from ..planning.workflows import Workflow
 from ..runner.plan_run import PlanRun, shared_faults
 from ..runner.scheduler import Scheduler
@@ -51,6 +51,7 @@ class Sweep:
         self._unreached: set[Point] = set()
         self._located: set[Point] = set()
         self._traced_alone = 0
+        self._outages: dict[Hashable, Plan | None] = {}  # None once it is queued
 
     def begin(self, workflows: Iterable[Workflow], check: Story) -> None:
         self._certain = {f.point for f in trace.points(check, 0) if f.point.meets == "new"}
@@ -74,6 +75,13 @@ class Sweep:
         self._left[1] += max(0, len(waiting) - MOST_WITH_THREE)
         for node in waiting[:MOST_WITH_THREE]:
             self._queue(node)
+
+    def begin_outages(self) -> None:
+        """They come at the end, since each may tie up one of the target's workers for a lease."""
+        plans = [plan for plan in self._outages.values() if plan]
+        self._outages = dict.fromkeys(self._outages)
+        self.planned += len(plans)
+        self.queue.add(PlanRun(plan, "sweep", watched=True) for plan in plans)
 
     def conclude(self) -> None:
         session = self._session
@@ -158,6 +166,9 @@ class Sweep:
             for plan in plans_at(profile, node.plan, found, node.depth + 1):
                 apart = alone or _is_the_plainest_crash(plan, found)
                 self._derive(Node(plan, node.base, node.depth + 1, found, apart))
+            outage = outage_at(profile, node.plan, found) if node.depth < 2 else None
+            if outage and not profile.lacks(outage):
+                self._outages.setdefault((found.cause.kind, found.point, node.depth), outage)
         # A command that names no intent shows in a trace only while its plan runs alone.
         unlocated = stores.unplaced - self._located and self._traced_alone < MOST_TRACED_ALONE
         if unlocated and not (node.alone or watched or shared_faults(node.plan)) and node.depth < 2:

@@ -109,6 +109,7 @@ def _events(histories: list[History]) -> Iterator[Event]:
         lost=before - after,
         documented=first.documented,
         promises=first.terms.promises,
+        drafts=first.terms.drafts,
         provider_timeout=first.terms.provider_timeout,
         job_within=first.terms.job_within,
     )

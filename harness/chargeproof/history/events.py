@@ -144,6 +144,7 @@ class Learnt(Event, kw_only=True):
     lost: frozenset[str] = frozenset()
     documented: dict[str, tuple[str, ...]] = {}  # the statuses of each bound operation
     promises: dict[str, tuple[str, ...]] = {}
+    drafts: frozenset[str] = frozenset()
     provider_timeout: float | None = None  # as measured, where the target file has it wrong
     job_within: float | None = None  # which follows from it, unless the file gives it
     max_ceiling: Decimal | None = None

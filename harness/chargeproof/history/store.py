@@ -150,6 +150,7 @@ def learn(terms: Terms, event: Learnt) -> Terms:
         terms,
         capabilities=(terms.capabilities | event.gained) - event.lost,
         promises=terms.promises | event.promises,
+        drafts=terms.drafts | event.drafts,
         provider_timeout=event.provider_timeout or terms.provider_timeout,
         job_within=event.job_within or terms.job_within,
         max_ceiling=event.max_ceiling or terms.max_ceiling,

@@ -14,6 +14,9 @@ Site = Literal[
 FURTHER_CALL: Final = "further-call"
 # Each lookup that a caller waits for fails, until the plan and its watch are over.
 WHEN_ASKED: Final = "when-asked"
+# So does each lookup that names the intent, in the background too.
+OUTAGE: Final = "outage"
+NEVER_HEALED: Final = (WHEN_ASKED, OUTAGE)
 # The provider call that is parked before its commit dies with the process.
 CALL_LOST: Final = "call-lost"
 
@@ -76,7 +79,7 @@ TABLE: Final = {
         Fault(
             "provider-lookup",
             "lookup",
-            ("fails", "closed", "unusable", WHEN_ASKED, "empty", "ambiguous", "mismatched"),
+            ("fails", "closed", "unusable", *NEVER_HEALED, "empty", "ambiguous", "mismatched"),
             ("provider-lookup",),
         ),
         Fault(

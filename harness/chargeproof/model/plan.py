@@ -195,7 +195,7 @@ class Plan(Data, frozen=True):
     @property
     def never_heals(self) -> bool:
         """Whether a fault stays to its end, so that the target owes no progress."""
-        return any(aim.variant == faults.WHEN_ASKED for aim in self.aims())
+        return any(aim.variant in faults.NEVER_HEALED for aim in self.aims())
 
     def first_faulted(self) -> int:
         """The index of the first step with a fault or a park, or the number of steps."""

@@ -60,6 +60,7 @@ class Terms(Struct, frozen=True, kw_only=True):
     effects_per_intent: Annotated[int, Meta(ge=1)] = 1
     # By operation: the routes that all commit when an intent with several effects succeeds.
     promises: dict[str, tuple[str, ...]] = {}
+    drafts: frozenset[str] = frozenset()  # the free routes that only make what a later call buys
     deduplicates: bool | None = None  # whether the real provider does, by its own key
     unsure_routes: tuple[str, ...] = ()  # those of which the target file does not say so
     replays_other_content: bool = False  # a retry may be answered without comparing content

@@ -47,7 +47,7 @@ def aims_at(profile: Profile, point: Point, kind: str, depth: int) -> Iterator[A
         if name == "provider-error" and depth == 2 and profile.terms.has("command"):
             variants = (*variants, "401")  # a client may take it, unlike a 429, for a definite no
         for variant in variants if depth < 3 else variants[: name in THIRD_FAULTS]:
-            if variant not in (faults.FURTHER_CALL, faults.WHEN_ASKED):
+            if variant not in (faults.FURTHER_CALL, *faults.NEVER_HEALED):
                 yield Aim(fault=name, variant=variant, at=point, lasting=name == "store-read-only")
     yield from _other_replies(profile, point, kind) if depth == 1 else ()
 
@@ -131,6 +131,17 @@ def _blind_takeovers(profile: Profile, plan: Plan, found: Found) -> Iterator[Pla
             found,
             Aim(fault="provider-lookup", variant=faults.WHEN_ASKED),
         )
+
+
+def outage_at(profile: Profile, plan: Plan, found: Found) -> Plan | None:
+    """The lookups of finished work fail until past the lease, when a target may give up on them."""
+    terms, intent = profile.terms, plan.intent(found.cause.subject)
+    if found.kind != "lookup" or found.point.meets != "final" or found.watched or intent.stream:
+        return None
+    if terms.has("command") or terms.slots or any(aim.is_shared for aim in plan.aims()):
+        return None
+    outage = Aim(fault="provider-lookup", variant=faults.OUTAGE, at=found.point)
+    return replace(aimed(plan, found, outage), watch=terms.watch)
 
 
 def _crashes(plan: Plan, found: Found, depth: int) -> Iterator[Plan]:

@@ -78,7 +78,7 @@ def _faulted_steps(choices: StepChoices) -> list[Step]:
     steps += [Step(fault="client-abort", park=park) for park in PARKS]
     steps += [Step(fault=name) for name in ("request-lost", "reply-lost", "request-late")]
     steps += [Step(fault="burst", variant=variant) for variant in faults.VARIANTS["burst"]]
-    lookups = (each for each in faults.VARIANTS["provider-lookup"] if each != faults.WHEN_ASKED)
+    lookups = (v for v in faults.VARIANTS["provider-lookup"] if v not in faults.NEVER_HEALED)
     steps += [Step(fault="provider-lookup", variant=variant) for variant in lookups]
     for point, kind in choices.points:
         aims = aims_at(profile, point, kind, depth=1)

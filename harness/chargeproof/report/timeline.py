@@ -238,6 +238,8 @@ class _Timeline:
             return None if at_once else f"… {what} is pending{_then(visit)}"
         if isinstance(move, Fail):
             return f"✗ {what} failed"
+        if visit.arrived.route in self.story.terms.drafts and not visit.commit:
+            return f"drafted {payment}{self._on(visit.arrived)}" + (_then(visit) if at_once else "")
         if made.kind == "effect" or (made.kind == "capture" and visit.commit):
             return None
         amount = f" {self._show(made.amount)} of" if made.amount and made.parent else ""

@@ -165,7 +165,8 @@ def _missing(story: Story, subject: IntentTrace, call: Call) -> str | None:
         return None
     done, life = [visit for visit in subject.visits if visit.committed_at < call.end], lives(story)
     if not done:
-        made = [v.made.id for v in subject.visits if v.made and v.start < call.end]
+        asked = (v for v in subject.visits if v.arrived.route not in story.terms.drafts)
+        made = [v.made.id for v in asked if v.made and v.start < call.end]
         if any(each in life.authorized and life.authorized[each].seq < call.end for each in made):
             holds = call.sent.operation in story.terms.authorizing or not story.terms.has(
                 "captures"

@@ -233,7 +233,7 @@ class Steps:
             await asyncio.sleep(NOTICE_SECONDS * 2)  # no reply says when the target is done
         # A fault with a point stays armed to the plan's end, since background work may reach it.
         for armed in flight.chain:
-            stays = armed.aim.at or armed.aim.variant == faults.WHEN_ASKED
+            stays = armed.aim.at or armed.aim.variant in faults.NEVER_HEALED
             armed.spent = armed.spent or not stays
 
     async def _let_go(self, flights: list[Flight]) -> None:

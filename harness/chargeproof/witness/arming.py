@@ -15,6 +15,12 @@ PARK: Final = 0.3
 LONG_PARK: Final = 0.72
 LONGEST_PARK_SECONDS: Final = 0.6
 LASTS_FOR_CALLS: Final = 10
+# The variants that leave each kind of lookup alone. A list serves other plans too.
+SPARES: Final = {
+    "background-lookup": (faults.WHEN_ASKED,),
+    "list": (faults.OUTAGE,),
+    "background-list": faults.NEVER_HEALED,
+}
 
 
 class ArmedFault:
@@ -44,8 +50,9 @@ class ArmedFault:
     def fits(self, point: Point, kind: str) -> bool:
         """`kind` is that of the call: `change`, `quote`, `read`, `write`, or a kind of lookup."""
         aim = self.aim
-        if kind == "background-lookup":
-            return aim.variant != faults.WHEN_ASKED and self.fits(point, "lookup")
+        if aim.variant in SPARES.get(kind, ()):
+            return False
+        kind = "lookup" if kind in SPARES else kind
         if aim.fault in faults.STORE and kind != "write":
             return False
         if aim.at is None and kind == "quote":
@@ -68,7 +75,7 @@ class ArmedFault:
                 self.ends_at = time.monotonic() + terms.job_within
         unbounded = is_command and self.aim.fault != "provider-late"
         lasts = self.aim.lasting and (unbounded or self.hits < LASTS_FOR_CALLS)
-        self.spent = not (lasts or self.stands)
+        self.spent = not (lasts or self.stands or self.aim.variant == faults.OUTAGE)
         self._changed()
 
     def park_seconds(self, terms: Terms) -> float:

@@ -7,7 +7,7 @@ from aiohttp import web
 
 from ..history.events import Answer as Word
 from ..history.events import Answered
-from ..model.faults import WHEN_ASKED
+from ..model.faults import NEVER_HEALED
 from ..model.plan import Aim, Meets, Point
 from ..targetfile.expression import Message
 from ..targetfile.witness import Route
@@ -21,7 +21,11 @@ from .stranger import Stranger
 from .templates import Answer, View
 
 # The variants of `provider-lookup` that give no usable answer, each with its error.
-FAILURES: Final = {"fails": "500", WHEN_ASKED: "500", "unusable": "unusable", "closed": None}
+FAILURES: Final = {
+    **dict.fromkeys(("fails", *NEVER_HEALED), "500"),
+    "unusable": "unusable",
+    "closed": None,
+}
 
 
 class Lookup:
@@ -49,7 +53,8 @@ class Lookup:
             arrived = provider.arrival(intent, self._name, self._route, self._request, point)
             visits[intent] = arrived.visit
             intent.open_calls += 1
-            kind = "lookup" if intent.callers_waiting else "background-lookup"
+            kind = "lookup" if self.intent else "list"
+            kind = kind if intent.callers_waiting else f"background-{kind}"
             if victim is None and (taken := intent.armed.take(point, kind, terms)):
                 armed, victim = taken, intent
         try:

@@ -63,6 +63,7 @@ class LifeCycle:
         if self._step(entry, model.Fail(entry.id) if fails else model.Finish(entry.id)):
             return  # something else has ended it already
         takes = entry.state.kind in ("effect", "capture") and not fails
+        takes = takes and entry.route_name not in self._provider.terms.drafts
         if takes and not before.captured:  # an effect for an amount of 0 commits too
             log.record(
                 Committed(

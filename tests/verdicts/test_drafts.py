@@ -1,0 +1,53 @@
+"""A free object that a later call buys is no more than a draft of the job."""
+
+import pytest
+
+from support.shop import PROVIDER_ERRORS
+
+DECLINED = {"faults": [{"fault": "provider-decline", "at": {"route": "effect"}}]}
+
+
+@pytest.fixture
+def label_shop(bench, shop):
+    """It drafts a label and buys it. The test says what it answers if the purchase fails."""
+
+    def serve(status, names):
+        replies = {}
+
+        def label(request):
+            draft = shop.ask_provider("/drafts", request.json)["id"]
+            try:
+                bought = shop.ask_provider(f"/drafts/{draft}/buy", request.json)["id"]
+            except PROVIDER_ERRORS:
+                return status, {"id": draft} if status == 201 else {}
+            return 201, {"id": draft if names == "draft" else bought}
+
+        def charge(request):
+            key = request.headers["idempotency-key"]
+            replies[key] = replies.get(key) or label(request)
+            return replies[key]
+
+        shop.routes["POST /charges"] = charge
+        del bench.act["read"]["amount"]
+        witness = bench.file["witness"]
+        witness["draft"] = witness["effect"] | {"kind": "effect", "free": True}
+        witness["draft"]["request"] = "POST /drafts"
+        witness["effect"]["request"] = "POST /drafts/{draft}/buy"
+        bench.act["outcomes"] = [{"is": "failed", "status": 402}]
+
+    return serve
+
+
+@pytest.mark.parametrize("names", ["draft", "purchase"])
+def test_a_failure_may_leave_a_draft_behind(bench, label_shop, names):
+    label_shop(402, names)
+    ran = bench.replay(DECLINED, {}, {"intent": "b"}, {"intent": "b"})
+    ran.assert_passed()
+    assert ran.statuses["invented-failure"] == "passed"
+
+
+def test_a_draft_is_no_ground_for_success(bench, label_shop):
+    label_shop(201, "draft")
+    ran = bench.replay(DECLINED)
+    ran.assert_broke("invented-success")
+    assert "drafted e_01 on draft" in ran.output
