@@ -1,6 +1,6 @@
 <?xml version='1.0' encoding='utf-8'?>
-<testsuites name="chargeproof" tests="15" failures="1" errors="0" time="3.94">
-  <testsuite name="chargeproof.idempotent" tests="15" failures="1" errors="0" skipped="4" time="3.94" timestamp="2027-01-04T10:07:42">
+<testsuites name="chargeproof" tests="15" failures="1" errors="0" time="2.63">
+  <testsuite name="chargeproof.idempotent" tests="15" failures="1" errors="0" skipped="4" time="2.63" timestamp="2027-01-04T13:32:51">
     <properties>
       <property name="verdict" value="fail" />
       <property name="truth" value="witness" />
@@ -13,10 +13,10 @@
     <testcase classname="chargeproof.idempotent" name="double-effect">
       <failure message="one key, two provider commits" type="double-effect">✗ double-effect   one key, two provider commits             needs: provider-reply-lost
 
-  1  caller   → POST /charges    key 9d08…  amount 1200
+  1  caller   → POST /charges    key c01b…  amount 1200
      provider ✓ committed e_01, then closed the connection
      caller   ← 502
-  2  caller   → POST /charges    key 9d08…  amount 1200  (audit)
+  2  caller   → POST /charges    key c01b…  amount 1200  (audit)
      provider ✓ committed e_02                              ← the second charge
      caller   ← 201 e_02
 
@@ -28,37 +28,37 @@
       <skipped message="broken too, by the cause of the double-effect finding" />
     </testcase>
     <testcase classname="chargeproof.idempotent" name="invented-success">
-      <system-out>Exercised 60 times.</system-out>
+      <system-out>Exercised 68 times.</system-out>
     </testcase>
     <testcase classname="chargeproof.idempotent" name="invented-failure">
       <system-out>Exercised 51 times.</system-out>
     </testcase>
     <testcase classname="chargeproof.idempotent" name="lost-result">
-      <system-out>Exercised 23 times.</system-out>
+      <system-out>Exercised 27 times.</system-out>
     </testcase>
     <testcase classname="chargeproof.idempotent" name="lost-work">
       <skipped message="untested: the target accepted no work for later" />
     </testcase>
     <testcase classname="chargeproof.idempotent" name="unstable-replay">
-      <system-out>Exercised 46 times.</system-out>
+      <system-out>Exercised 54 times.</system-out>
     </testcase>
     <testcase classname="chargeproof.idempotent" name="wrong-amount">
-      <system-out>Exercised 216 times.</system-out>
+      <system-out>Exercised 232 times.</system-out>
     </testcase>
     <testcase classname="chargeproof.idempotent" name="false-refusal">
-      <system-out>Exercised 13 times.</system-out>
+      <system-out>Exercised 17 times.</system-out>
     </testcase>
     <testcase classname="chargeproof.idempotent" name="invalid-accepted">
       <skipped message="untested: list invalid requests, or name an `openapi` document to fuzz from" />
     </testcase>
     <testcase classname="chargeproof.idempotent" name="schema-violation">
-      <system-out>Exercised 105 times.</system-out>
+      <system-out>Exercised 113 times.</system-out>
     </testcase>
     <testcase classname="chargeproof.idempotent" name="stuck-key">
       <system-out>Exercised 17 times.</system-out>
     </testcase>
     <testcase classname="chargeproof.idempotent" name="undocumented-status">
-      <system-out>Exercised 105 times.</system-out>
+      <system-out>Exercised 113 times.</system-out>
     </testcase>
     <testcase classname="chargeproof.idempotent" name="lax-validation">
       <skipped message="untested: name an `openapi` document, and run the fuzz phase" />

@@ -5,7 +5,8 @@ from datetime import date
 import pytest
 
 from chargeproof.contracts import CONTRACTS
-from chargeproof.history.events import Ended
+from chargeproof.history.events import Ended, Watched
+from chargeproof.judge.candidates import plan_showing
 from chargeproof.judge.findings import Findings
 from chargeproof.model.terms import Waiver
 from support.stories import Writer, act, books, fired, funded, lost, provider, terms_of, wait
@@ -153,3 +154,13 @@ def test_work_that_is_done_after_a_plans_end_was_not_lost():
         run = Run()
         run.book.add(Writer(run.book.terms, 1).play((*steps, *after)))
         assert run.unexamined() == suspected
+
+
+@pytest.mark.parametrize(
+    ("restarts", "watch"), [([], 603), ([fired("crash", incidental=True)], 33)]
+)
+def test_a_replay_does_not_wait_out_the_restarts_that_held_a_watch_up(restarts, watch):
+    writer = Writer(terms_of(lease=5, watch=3))
+    watched = [act("unknown", lost()), lambda writer: writer.add(Watched())]
+    story = writer.play([*watched, wait(570), *restarts, wait(30), provider()])
+    assert plan_showing(story, story.events[-1].seq).watch == watch

@@ -156,3 +156,16 @@ def test_a_fee_is_no_pass_until_declared_and_must_then_be_deducted_once(bench, s
     bench.replay(refused).assert_passed()
     deductions[1] = 50
     bench.replay(refused).assert_broke("wrong-amount")
+
+
+@pytest.mark.usefixtures("unshrunk")
+@pytest.mark.parametrize("status", [422, 500])
+def test_a_control_on_the_plans_own_account_does_not_void_its_breach(bench, gateway, status):
+    def forgets(request):
+        is_repeat = request.headers["idempotency-key"] in gateway.jobs
+        is_lost = is_repeat and request.json["ceiling"] == 777
+        return (status, {}) if is_lost else gateway.run(request)
+
+    gateway.routes["POST /jobs"] = forgets
+    bench.file["accounts"] = {"shared-balance": True}
+    bench.replay(intents={"a": {"amount": "7.77"}}).assert_broke("lost-result")

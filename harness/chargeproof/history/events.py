@@ -192,6 +192,7 @@ class Sent(Event, kw_only=True):
     call: int
     step: int | None = None  # None for set-up and for the audit
     audit: bool = False
+    control: bool = False  # it only shows whether the target serves anyone
     kind: str = MAIN
     operation: str = MAIN
     subject: str = "a"  # the intent, told apart by tenant and operation where keys are shared

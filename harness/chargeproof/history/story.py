@@ -342,8 +342,14 @@ class Story:
         return min(self.events[index].seq, event.seq) if index < len(self.events) else event.seq
 
     def calm_since(self, *events: Event) -> float:
-        """When the target was last faulted or unwell, an object changed, or one of these came."""
-        return max((e.at for e in (*self.fired, *self.put_off, *self.moves, *events)), default=0.0)
+        """When the target was last faulted or unwell, an object changed, or one of these came.
+
+        A control's objects do not count, or each control would put off the breach that it backs.
+        """
+        controls = {call.sent.ref for call in self.calls if call.sent.control}
+        theirs = {v.arrived.visit for v in self.visits if v.arrived.ref in controls}
+        moves = (event for event in self.moves if event.visit not in theirs)
+        return max((e.at for e in (*self.fired, *self.put_off, *moves, *events)), default=0.0)
 
 
 T = TypeVar("T")

@@ -165,7 +165,11 @@ def plan_showing(story: Story, event: int) -> Plan:
     if plan.watch is not None or audited is None or event < audited.seq:
         return plan
     at = next(each.at for each in story.events if each.seq >= event)
-    return replace(plan, watch=min(3600, ceil(at - audited.at) + WATCH_MARGIN_SECONDS))
+    # The restarts of other plans can hold a watch up for minutes, which a replay need not wait.
+    held_up = (e.at for e in story.fired if e.fault in faults.SHARED and e.seq < event)
+    needed = max(story.terms.watch, story.terms.lease, at - max(held_up, default=audited.at))
+    seconds = ceil(min(at - audited.at, needed)) + WATCH_MARGIN_SECONDS
+    return replace(plan, watch=min(3600, seconds))
 
 
 def _occurrence(story: Story, rule: Rule, breach: Breach) -> Occurrence:

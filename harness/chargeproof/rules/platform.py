@@ -60,7 +60,7 @@ def _validly_accepted(subject: IntentTrace) -> bool:
     "unsettled-acceptance",
     broken_when="a publisher's valid acceptance is not recorded as deferred, or kept charged",
     hint="`accepted: true`, a job id and a queued status are a deferred result. Settle on it, and"
-    " refund nothing if the job fails later.",
+    " refund nothing if the job fails later. If that reply must not settle, take `commits` off it.",
     liveness=True,
     needs="witness other-success sweep",
     echoes="false-refusal unbilled-effect",

@@ -6,6 +6,7 @@ from typing import Final, Literal
 
 from ..history.events import Event
 from ..history.story import Call, Story
+from ..model.operations import Role
 
 # The same call; the same call as a new intent; a recovery of its job; or the probe's list.
 Ask = Literal["again", "afresh", "recovery", "probe"]
@@ -124,7 +125,10 @@ def after_patience(story: Story, breach: Breach, since: Event, lease: bool = Fal
     """The breach, if its call was answered once all lag had passed. Until then, ask again."""
     assert breach.call
     terms, call = story.terms, breach.call
-    due = story.calm_since(since) + terms.settle_within + (terms.lease if lease else 0)
+    # The books take as long to show a control's charge as any other.
+    booked = story.moves if call.kind.role is Role.BOOKS else ()
+    calm = story.calm_since(since, *(move for move in booked if move.seq < call.start))
+    due = calm + terms.settle_within + (terms.lease if lease else 0)
     if call.heeded and call.sent.at >= due:
         return replace(breach, waited=True)
     return Waiting(call, long=lease)

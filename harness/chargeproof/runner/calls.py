@@ -48,7 +48,7 @@ class Calls:
         self.log = PlanLog(session.next_plan(), session.recorder, self.story, secrets, began)
         session.in_flight.add(self.log)
         self.step: int | None = None
-        self.auditing = False
+        self.auditing = self.controlling = False
         self.attempts: dict[Call, Attempt] = {}
         self.values_read: dict[tuple[str, str], list[object]] = {}  # by operation and name
         self.requests = Requests(session)
@@ -152,6 +152,7 @@ class Calls:
                 call=self.log.number(),
                 step=self.step,
                 audit=self.auditing,
+                control=self.controlling,
                 kind=kind,
                 operation=attempt.operation,
                 subject=bound.subject,

@@ -35,7 +35,11 @@ async def send_control(
     if asker and asker.intents and (session.file.accounts.shared_balance or lacks_account):
         own = next(iter(asker.intents.values()))
         twin = asker.twin(own, asker.amounts.money(operation).unit())
-        return await _tried(Polling(asker, health, None), step, twin, may_not_fit=True)
+        asker.calls.controlling = True
+        try:
+            return await _tried(Polling(asker, health, None), step, twin, may_not_fit=True)
+        finally:
+            asker.calls.controlling = False
     if lacks_account:
         return None
     # Its amount is its own, since some targets refuse a repeated one.

@@ -368,6 +368,13 @@ CASES = (
             LONG,
             shows("accepted", mapped=True),
         ),
+        waiting(
+            "it may be tried again",
+            PAID,
+            refund(3, "accepted"),
+            lambda writer: writer.answer(writer.arrive(kind="refund", amount=3), "error"),
+            shows(net=12),
+        ),
         kept("it is done", PAID, refund(3, "accepted"), made("refund", 3), shows(net=9)),
     )
     + payment(

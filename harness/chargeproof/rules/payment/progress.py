@@ -14,6 +14,7 @@ def work_is_done(story: Story) -> Verdicts:
             continue
         read = payment.statements[-1]
         is_open = read.outcome != "committed" and (read.reading.mapped or read.outcome in SUCCESS)
+        is_open = is_open or any(_is_under_way(payment, each) for each in payment.requests)
         dropped = next((each for each in payment.requests if _was_dropped(payment, each)), None)
         is_overdue = read.outcome == "accepted" and _knows_the_result(payment)
         if not is_open and not dropped:
@@ -27,6 +28,15 @@ def work_is_done(story: Story) -> Verdicts:
             yield Breach(
                 "the provider gave the result, and the payment stays open", read.last, "", read
             )
+
+
+def _is_under_way(payment: Payment, request: Request) -> bool:
+    """An accepted change that has come to nothing may yet be tried again in the background."""
+    if not request.moves or request.calls[-1].outcome != "accepted" or not payment.is_witnessed:
+        return False
+    tries = [visit for visit in payment.visits if visit.start > request.start]
+    is_made = any(visit.made and visit.made.kind == request.moves for visit in tries)
+    return not is_made and (not tries or is_doubtful(tries[-1]))
 
 
 def _awaits_its_buyer(payment: Payment) -> bool:
