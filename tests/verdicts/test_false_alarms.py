@@ -114,3 +114,23 @@ def test_a_fuzzed_amount_that_is_echoed_says_nothing_of_the_money_format(bench, 
     patch = {"set": {"/json/amount": "much"}, "invalid": "the amount is no integer"}
     ran = bench.replay({"patch": patch})
     assert (ran.status, ran.broken) == (0, ["lax-validation"]), ran.output
+
+
+def test_a_control_on_a_shared_balance_uses_an_account_of_its_own_tenant(bench, gateway):
+    owners = {}
+
+    def run(request):
+        tenant = request.headers["authorization"]
+        if owners.setdefault(request.json["account"], tenant) != tenant:
+            trespasses.append(request)
+            return 404, {}
+        reply, tries = gateway.run(request), [r for r in gateway.seen if r.body == request.body]
+        return (500, {}) if len(tries) < 3 and request.json["ceiling"] == 777 else reply
+
+    trespasses, gateway.routes["POST /jobs"] = [], run
+    bench.file["callers"].insert(1, {"headers": {"Authorization": "Bearer second-tenant"}})
+    bench.file["accounts"] = {"shared-balance": True}
+    steps = {}, {"intent": "b", "by": "stranger"}
+    ran = bench.replay(*steps, intents={"b": {"amount": "7.77"}})
+    ran.assert_passed()
+    assert any(each.get("control") for each in ran.events("sent")) and not trespasses

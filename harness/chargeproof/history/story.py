@@ -207,6 +207,11 @@ class IntentTrace:
         """Those that may have reached the target."""
         return [call for call in self.calls if call.is_change and call.reached]
 
+    @property
+    def shared_changes(self) -> list[Call]:
+        """Its own, and those that were asked for under another key of the same order."""
+        return [call for each in (self, *self.sharers) for call in each.changes]
+
     def of_kind(self, *kinds: str) -> list[Call]:
         return [call for call in self.calls if call.sent.kind in kinds]
 

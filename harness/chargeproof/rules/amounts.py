@@ -24,7 +24,7 @@ def wrong_amount(story: Story) -> Verdicts:
             has_fee = story.terms.has("fee")
             yield from (agree_but_for_a_fee if has_fee else _amounts_agree)(story, subject, acts)
             yield from _currencies_agree(subject, acts)
-            if not has_fee and not any(call.kind.moves for call in subject.changes):
+            if not has_fee and not any(call.kind.moves for call in subject.shared_changes):
                 yield from _whole_amount_moved(story, subject, acts)
 
 

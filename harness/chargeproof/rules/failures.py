@@ -35,7 +35,7 @@ def invented_failure(story: Story) -> Verdicts:
 def _charged_despite(story: Story, subject: IntentTrace, call: Call) -> bool:
     commits = [v for v in subject.commits if v.commit and not v.commit.probed]
     standing = [visit for visit in commits if not lives(story).is_reversed(visit.object)]
-    if any(change.start < call.end and change.kind.moves for change in subject.changes):
+    if any(change.start < call.end and change.kind.moves for change in subject.shared_changes):
         return False  # a replay may show what has become of the payment since
     if story.terms.has("order-is-intent"):
         return bool(standing)  # an order that has failed is never to be paid

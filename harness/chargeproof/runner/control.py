@@ -32,8 +32,9 @@ async def send_control(
     (tenant, operation), ledger = lane, session.terms.has("ledger")
     step = Step(by="stranger" if tenant == "stranger" else "owner")
     lacks_account = session.pool.size and not session.pool.has_room
-    if asker and asker.intents and (session.file.accounts.shared_balance or lacks_account):
-        own = next(iter(asker.intents.values()))
+    bound = asker.intents.values() if asker else ()
+    own = next((each for each in bound if each.account.tenant == tenant), None)
+    if asker and own and (session.file.accounts.shared_balance or lacks_account):
         twin = asker.twin(own, asker.amounts.money(operation).unit())
         asker.calls.controlling = True
         try:

@@ -229,6 +229,14 @@ CASES = (
     )
     + payment(
         "invented-success",
+        kept(
+            "the order was refunded under its other key",
+            charge("refused"),
+            charge("committed", made("effect", 12), of="b", ref="a", change="key"),
+            refund(12, "committed", made("refund", 12)),
+            charge("committed", of="b", ref="a", change="key"),
+            having="paid-once",
+        ),
         broken("a void that was not made", HELD, void("committed")),
         broken("a second refund that was not", PAID, REFUNDED, refund(3, "committed")),
         broken(
@@ -395,6 +403,15 @@ CASES = (
         "false-refusal",
         suspected("a whole refund", PAID, refund(12, "refused")),
         suspected("the rest, after two parts", PAID, REFUNDED, REFUNDED, refund(6, "refused")),
+        kept(
+            "an accepted refund has taken the room",
+            PAID,
+            refund(4, "accepted", made("refund", 4)),
+            shows(net=8),
+            refund(5, "accepted"),
+            refund(5, "refused"),
+            made("refund", 5),
+        ),
         kept("only one refund is taken", PAID, REFUNDED, refund(3, "refused")),
     )
     + payment(

@@ -99,4 +99,8 @@ def _is_due(payment: Payment, request: Request) -> bool:
         payment.opening.outcome == "committed" and all(each.done for each in earlier)
     )
     takes_several = sum(bool(each.granted) for each in alike) > 1
+    # One that was accepted takes up its room before the provider has heard of it.
+    made = [v for v in payment.visits if v.made and v.made.parent and v.end < request.start]
+    if sum(bool(each.moves and each.granted) for each in earlier) > len(made):
+        return False
     return is_known and (is_whole or takes_several) and _is_legal(payment, request, request.start)
