@@ -25,12 +25,13 @@ class Send:
     following: ProviderCall | None
     looked_up: bool  # between the two
     restarted: bool  # likewise
+    lagged: bool  # load made the witness answer so late that the client may or may not have heard
 
     @property
     def left_doubt(self) -> bool:
         """A call that is answered only after the next one was sent had told it nothing."""
         overtaken = self.following is not None and self.following.start < self.visit.end
-        return overtaken or is_doubtful(self.visit)
+        return overtaken or (is_doubtful(self.visit) and not self.lagged)
 
 
 @per_story
@@ -41,13 +42,15 @@ def sends(story: Story) -> list[Send]:
 def _sends_of(story: Story, subject: IntentTrace) -> Iterator[Send]:
     paying = [visit for visit in subject.visits if visit.arrived.kind in ROOTS]
     lookups = [visit for visit in story.visits if visit.arrived.kind == "lookup"]
+    lags = [e.seq for e in story.fired if e.fault == "provider-late" and e.incidental]
     for index, visit in enumerate(paying):
         later = (each for each in paying[index + 1 :] if _may_repeat(story, visit, each))
         following = next(later, None)
         between = range(visit.start, following.start if following else 0)
         looked_up = any(v.start in between and v.arrived.ref == visit.arrived.ref for v in lookups)
         restarted = any(call.start in between for call in story.calls)
-        yield Send(subject, visit, following, looked_up, restarted)
+        lagged = any(visit.start < seq < visit.end for seq in lags)
+        yield Send(subject, visit, following, looked_up, restarted, lagged)
 
 
 def _may_repeat(story: Story, earlier: ProviderCall, later: ProviderCall) -> bool:

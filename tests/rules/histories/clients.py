@@ -24,6 +24,12 @@ def run(says, *during, of="a", exit=0, endless=False, **read):
     return step
 
 
+def held_up_by_load(writer):
+    visit = writer.arrive(provider_key="k", request=events.Wire(line="POST /pay", body="{}"))
+    fired("provider-late", incidental=True)(writer)
+    writer.answer(visit, "rejected", heard=False, response=events.Wire(line="429"))
+
+
 def send(status=200, key="k", body="{}", does=None, of="a", headers=None, query="", said=""):
     """The provider `does` nothing, or `pays` or `keeps` a job; by default it pays for a 200."""
 
@@ -178,6 +184,7 @@ CASES = [
         kept("a lookup", run(None, send(500), look(404), send())),
         kept("no resend", run(None, send(500))),
         untried("after a 429", run(None, send(429), send())),
+        untried("after a 429 that load held up", run(None, held_up_by_load, send())),
         untried("after a crash", killed(LOST), run(None, replayed())),
         duties="looks-up-first",
     ),
