@@ -18,12 +18,15 @@ def test_a_search_that_keeps_failing_is_no_reason_to_send_again(bench, shop, giv
         with suppress(*PROVIDER_ERRORS):
             order["id"] = shop.effect(order["charge"])
 
+    def look_up(order):
+        with suppress(*PROVIDER_ERRORS):
+            order["id"] = ask(f"{shop.provider}/effects?q={order['charge']['reference']}")["id"]
+
     def follow(order):
         for tries in count():
             if "id" in order or tries == 400 or shop.closing.wait(0.02):
                 return
-            with suppress(*PROVIDER_ERRORS):
-                order["id"] = ask(f"{shop.provider}/effects?q={order['charge']['reference']}")["id"]
+            look_up(order)
             if gives_up and tries == LASTS_FOR_CALLS + 2 and "id" not in order:
                 send(order)
 
@@ -32,6 +35,8 @@ def test_a_search_that_keeps_failing_is_no_reason_to_send_again(bench, shop, giv
         key = request.headers.get("authorization"), request.headers["idempotency-key"]
         if (order := orders.setdefault(key, new)) is new:
             send(order)
+            if "id" not in order:
+                look_up(order)
             threading.Thread(target=follow, args=(order,), daemon=True).start()
         if order["charge"] != request.json:
             return 422, {}

@@ -19,6 +19,8 @@ RACE_TRIES: Final = 3
 FEWEST_IN_TURN: Final = 3  # smaller plans that are tried, however long each takes
 # A plan that took longer has waited out a lease, so it gets one round, all side by side.
 SLOW_SECONDS: Final = 10.0
+# A longer plan has so many smaller ones that they would swamp a target which was only busy.
+MOST_STEPS_UNCONFIRMED: Final = 3
 
 
 class Triage:
@@ -51,7 +53,7 @@ class Triage:
             cases = [
                 case
                 for case, earlier in zip(cases, before, strict=True)
-                if case.confirmed and not self._is_slow(case)
+                if case.confirmed and not (self._is_slow(case) and case in self._tried)
                 if _standing(case) != earlier or case.best.spec not in replayed
                 if case in suspects
             ]
@@ -67,7 +69,7 @@ class Triage:
         if not case.confirmed:
             for _ in range(RACE_TRIES if first.by_chance else _tries(best.spec)):
                 yield PlanRun(best.spec, "confirm", first.plan, first.case, alone=True)
-            if not slow:
+            if not slow or len(best.spec.steps) > MOST_STEPS_UNCONFIRMED:
                 return
         tried = self._tried.setdefault(case, [])
         candidates = self._better(case) if self._shrinks and in_time else []
