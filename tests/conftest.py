@@ -2,11 +2,16 @@ from contextlib import ExitStack
 from copy import deepcopy
 
 import pytest
+from hypothesis.internal.conjecture import providers
 
 from chargeproof.engine import triage
 from support.bench import Bench
 from support.gateway import GATEWAY_FILE, Gateway
 from support.shop import Server, Shop
+
+# Hypothesis draws on the constants of every module that is loaded, and those depend on which tests
+# a worker has run. With them, a seed would give other examples from one run to the next.
+providers._get_local_constants = providers.Constants
 
 
 @pytest.fixture

@@ -44,7 +44,7 @@ def test_a_stranger_tries_a_key_that_has_been_replayed_many_times(seed):
         last = plan.steps[-1]
         return plan.steps.count(Step(intent=last.intent)) if last.by == "stranger" else 0
 
-    plans = explored(profile_of("idempotent", faults=frozenset()), seed, 20)
+    plans = explored(profile_of("idempotent", faults=frozenset()), seed, 60)
     assert max(map(replays_before_a_stranger, plans)) >= 3
 
 

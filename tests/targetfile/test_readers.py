@@ -126,6 +126,14 @@ def test_a_damaged_history_is_judged_or_refused(bench, shop, file):
     judge()
 
 
+def test_a_history_with_an_unknown_kind_of_operation_is_refused(bench, shop, file):
+    events = map(json.loads, (bench.replay().folder / "history.jsonl").read_text().splitlines())
+    damaged = (each | {"kind": "jump"} if each["event"] == "sent" else each for each in events)
+    file.write_text("".join(f"{json.dumps(each)}\n" for each in damaged))
+    with pytest.raises(SetupError, match="no kind of operation"):
+        conclude(History.read(file))
+
+
 @seeded(100)
 @given(st.binary(max_size=40), st.integers(0, 500))
 def test_stray_bytes_are_read_or_refused(file, noise, at):

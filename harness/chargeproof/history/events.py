@@ -10,7 +10,7 @@ from typing import Final, Literal
 
 from msgspec import Struct
 
-from ..model.operations import MAIN
+from ..model.operations import KINDS, MAIN
 from ..model.plan import Change, Funding, Plan, Point, Who
 from ..model.prices import Usage
 from ..model.provider import Move, Status
@@ -212,6 +212,10 @@ class Sent(Event, kw_only=True):
     stream: bool = False
     size: int = 0  # of its body, in bytes, where tokens have a price
     request: Wire | None = None
+
+    def __post_init__(self) -> None:
+        if self.kind not in KINDS:
+            raise ValueError("its `kind` is no kind of operation")
 
 
 class Replied(Event, kw_only=True):

@@ -256,7 +256,8 @@ def _half_tested(
         )
     if (
         "wrong-amount" in passed
-        and read_amount
+        and terms.has("witness")
+        and (read_amount or terms.allows("change", "amount"))
         and not (read_currency or terms.has("currency") or terms.has("ledger"))
     ):
         yield (
