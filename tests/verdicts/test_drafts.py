@@ -1,5 +1,7 @@
 """A free object that a later call buys is no more than a draft of the job."""
 
+from pathlib import Path
+
 import pytest
 
 from support.shop import PROVIDER_ERRORS
@@ -51,3 +53,31 @@ def test_a_draft_is_no_ground_for_success(bench, label_shop):
     ran = bench.replay(DECLINED)
     ran.assert_broke("invented-success")
     assert "drafted e_01 on draft" in ran.output
+
+
+CLIENT = """
+import json, os, urllib.request
+def post(path):
+    body = json.dumps({"reference": os.environ["REF"]}).encode()
+    request = urllib.request.Request(os.environ["BASE_URL"] + path, body)
+    return json.load(urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request))
+draft = post("/drafts")["id"]
+post(f"/drafts/{draft}/buy")
+print(json.dumps({"outcome": "committed", "id": draft}))
+"""
+
+
+def test_a_client_may_name_its_purchase_by_the_draft(bench):
+    Path("buy.py").write_text(CLIENT)
+    env, reply = {"BASE_URL": "{witness}", "REF": "{ref}"}, {"id": "{id}"}
+    bench.file = {
+        "contract": "client",
+        "target": {"run": ["{python}", "-S", "buy.py"], "env": env},
+        "witness": {
+            "draft": {"kind": "effect", "free": True, "request": "POST /drafts", "reply": reply},
+            "effect": {"request": "POST /drafts/{draft}/buy", "reply": reply},
+        },
+    }
+    ran = bench.replay({})
+    ran.assert_passed()
+    assert ran.statuses["invented-success"] == "passed"

@@ -41,7 +41,11 @@ def latest_of_each_content(subject: IntentTrace) -> list[Call]:
 
 def proven_effects(story: Story, subject: IntentTrace, call: Call) -> frozenset[str]:
     """The provider's payments for this intent that the reply names as its evidence."""
-    evidence, life = call.reading.evidence or "", lives(story)
+    return payments_named(story, subject, call.reading.evidence or "")
+
+
+def payments_named(story: Story, subject: IntentTrace, evidence: str) -> frozenset[str]:
+    life = lives(story)
     real = [v.object for v in subject.visits if v.commit or v.object in life.authorized]
     drafts = (v.object for v in subject.visits if v.made and v.arrived.route in story.terms.drafts)
     if any(each in evidence for each in drafts):  # a draft keeps its id once it is bought

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from ..history.story import SUCCESS, Call, IntentTrace, ProviderCall, Story
 from . import effects, failures
+from .matching import payments_named
 from .objects import lives
 from .rule import KEPT, Breach, Verdicts
 from .sends import status_of
@@ -48,10 +49,8 @@ def _told(story: Story, visit: ProviderCall, committed_at: int) -> bool:
 
 def _is_given(story: Story, subject: IntentTrace, named: str, heard: list[ProviderCall]) -> bool:
     """It is the payment's id, or else some other value that a reply held, such as a receipt's."""
-    life = lives(story)
-    real = {v.object for v in subject.visits if v.commit or v.object in life.authorized}
-    if ids := [each for each in life.objects if each in named]:
-        return any(life.family(payment).intersection(ids) for payment in real)
+    if any(each in named for each in lives(story).objects):
+        return bool(payments_named(story, subject, named))
     return any(v.answer and v.answer.response and named in v.answer.response.body for v in heard)
 
 
