@@ -6,8 +6,8 @@ from msgspec.structs import replace
 from chargeproof.history.events import Sent
 from chargeproof.model.plan import Aim, Plan, Point, Step
 from chargeproof.model.profile import Profile, RouteFacts
-from chargeproof.planning.faulting import plans_at
-from chargeproof.planning.trace import Found, points
+from chargeproof.planning.faulting import armed_sooner, plans_at
+from chargeproof.planning.trace import Found, came_early, points
 from support.stories import Writer, act, fired, provider, terms_of
 
 
@@ -48,3 +48,20 @@ def test_a_lookup_after_a_lost_webhook_is_not_taken_for_one_whose_webhook_is_sti
         return found.shape
 
     assert shape("callback") == shape("callback-forged") != shape("callback-lost")
+
+
+@pytest.mark.parametrize("early", [True, False])
+def test_a_fault_whose_point_a_worker_passes_before_its_step_is_armed_sooner(early):
+    point = Point(route="lookup", meets="final")
+    lost, fails = Aim(fault="provider-reply-lost"), Aim(fault="provider-lookup", at=point)
+    plan = Plan(steps=(Step(faults=(lost,)), Step(faults=(fails,))))
+    writer = Writer(terms_of())
+    writer.story.began.spec = plan
+    writer.play((act("unknown", provider(), step=0), fired("provider-reply-lost")))
+    for is_due in (early, not early):
+        if is_due:
+            writer.arrive(kind="lookup", point=point)
+        else:
+            writer.play((act("committed", step=1),))
+    assert came_early(writer.story, point) == early
+    assert armed_sooner(plan) == Plan(steps=(Step(faults=(lost, fails)), Step()))

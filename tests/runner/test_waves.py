@@ -5,7 +5,7 @@ from pathlib import Path
 import tomli_w
 
 from chargeproof.history.store import History
-from chargeproof.runner import barrier, plan_run
+from chargeproof.runner import barrier
 from chargeproof.runner.audit import Audit
 
 CRASH = {"fault": "crash", "park": "after-commit"}
@@ -38,10 +38,10 @@ def test_a_wave_waits_for_a_plan_with_far_to_go(bench, monkeypatch):
     assert tries_of_a_plan_with_far_to_go(bench) == [False]
 
 
-def test_a_plan_that_its_waves_leave_behind_is_crashed_alone(bench, monkeypatch):
+def test_a_plan_that_its_waves_leave_behind_is_crashed_in_a_later_one(bench, monkeypatch):
     monkeypatch.setattr(barrier, "GATHER_SECONDS", 0.1)
-    monkeypatch.setattr(plan_run, "MOST_WAVES_FOR_A_PLAN", 1)
-    assert tries_of_a_plan_with_far_to_go(bench) == [True, False]
+    first, *between, last = tries_of_a_plan_with_far_to_go(bench)
+    assert first and all(between) and not last
 
 
 def test_a_crash_that_comes_as_a_plan_ends_does_not_void_its_breach(bench, shop, monkeypatch):

@@ -128,3 +128,13 @@ def test_keys_are_kept_by_account_only_if_the_route_says_so(provider, settings, 
     for headers in [one, {"Authorization": "Bearer two"}, one | {"On-Behalf-Of": "shop"}] * 2:
         assert charge(headers=headers).status_code == 200
     assert len(intent.commits) == commits
+
+
+def test_a_fault_hits_a_call_whose_key_is_in_use(provider, meanwhile):
+    aims = [Aim(park="before-commit"), "provider-error 500-committed"]
+    charge, intent, _ = provider("deduplicates", "locks-key", aims=aims)
+    first = meanwhile(charge)
+    intent.parked()
+    assert (charge().status_code, intent.commits) == (500, [])
+    intent.release()
+    assert [first.result().json()["id"]] == intent.commits

@@ -11,7 +11,7 @@ from ..history.story import Story
 from ..model import faults
 from ..model.plan import Aim, Plan, Point, Step
 from ..planning import trace
-from ..planning.faulting import made_to_last, outage_at, plans_at
+from ..planning.faulting import armed_sooner, made_to_last, outage_at, plans_at
 from ..planning.workflows import Workflow
 from ..runner.plan_run import PlanRun, shared_faults
 from ..runner.scheduler import Scheduler
@@ -140,6 +140,9 @@ class Sweep:
                 self._owed.get((aim.fault, aim.at))
             )
             tries = tries if ever and aim.is_shared else TRIES_AT_A_KNOWN_POINT
+        if not fired and trace.came_early(story, aim.at) and (plan := armed_sooner(node.plan)):
+            self._derive(replace(node, plan=plan, tries=1))
+            return False
         reached = any(visit.arrived.point == aim.at for visit in story.visits)
         # What the provider could not do there, such as decline a repeat, it will not do next time.
         if not fired and (aim.is_shared or not reached or node.depth == 1):

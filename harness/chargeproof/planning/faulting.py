@@ -196,6 +196,18 @@ def aimed(plan: Plan, found: Found, aim: Aim, *after: Step) -> Plan:
     return replace(plan, steps=(*steps[: index + 1], *after, *steps[index + 1 :]))
 
 
+def armed_sooner(plan: Plan) -> Plan | None:
+    """The same plan, with its last faults waiting behind those of an earlier call."""
+    steps = list(plan.steps)
+    faulted = [n for n, step in enumerate(steps) if step.aims and step.do in KINDS]
+    if len(faulted) < 2 or steps[faulted[-2]].stays_parked:
+        return None
+    before, last = faulted[-2:]
+    steps[before] = replace(steps[before], faults=(*steps[before].faults, *steps[last].faults))
+    steps[last] = replace(steps[last], faults=())
+    return replace(plan, steps=tuple(steps))
+
+
 def made_to_last(plan: Plan, depth: int) -> Plan | None:
     """The same plan, with its last fault hitting every call that follows there."""
     index = max((n for n, step in enumerate(plan.steps) if step.faults), default=None)

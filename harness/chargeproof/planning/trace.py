@@ -95,6 +95,17 @@ def has_missed(story: Story) -> bool:
     return False
 
 
+def came_early(story: Story, at: Point) -> bool:
+    """Whether background work passed a point before the plan's last faulted step began."""
+    fault = _last_fault(story)
+    index = max(n for n, step in enumerate(story.began.spec.steps) if step.aims)
+    start = next((call.start for call in story.calls if call.sent.step == index), 0)
+    return fault is not None and any(
+        isinstance(event, Arrived | Touched) and event.point == at and fault.seq < event.seq < start
+        for event in story.events
+    )
+
+
 def _again(story: Story, cause: Sent) -> Step:
     steps = story.began.spec.steps
     for sent in (call.sent for call in story.calls if call.is_change):

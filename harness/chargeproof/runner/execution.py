@@ -66,9 +66,13 @@ class Execution:
         patience = terms.job_within + terms.watch if run.reaches_in is None else run.reaches_in + 1
         try:
             async with asyncio.TaskGroup() as group:
-                await Steps(polling, self._barrier, group, patience).perform(delay)
+                gives_way = run.overtaken is not None
+                await Steps(polling, self._barrier, group, patience, gives_way).perform(delay)
         finally:
             self._barrier.done_with_steps()
+        if run.overtaken and self.story.was_overtaken:
+            self._traced = True  # its next run will be
+            run.overtaken()
         await self._barrier.healed()
         polling.may_control, audit = True, Audit(polling)
         watched: bool | None = None
@@ -124,7 +128,7 @@ class Execution:
             return False  # nothing of a command outlives it
         if run.plan.watch is not None:
             return True
-        if run.origin or run.purpose == "fuzz":
+        if run.origin or run.purpose in ("check", "fuzz"):
             return False
         if run.watched:
             return bool(ways_of_doubt(self.story))

@@ -5,14 +5,11 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Final
 
 from ..history.events import Purpose
 from ..history.story import Story
 from ..model import faults
 from ..model.plan import Plan
-
-MOST_WAVES_FOR_A_PLAN: Final = 3
 
 
 @dataclass(frozen=True)
@@ -26,7 +23,8 @@ class PlanRun:
     # How many seconds it should take to reach its last point: in all, and in the target's pauses.
     reaches_in: float | None = None
     lead: float = 0.0
-    waves: int = 0  # how many it has been in before
+    # This is called if another plan's fault comes while its steps have yet to reach their own.
+    overtaken: Callable[[], None] | None = None
     # These are called when its audit is over, and when its watch is.
     audited: Callable[[Story], None] | None = None
     ended: Callable[[Story], None] | None = None
@@ -83,19 +81,16 @@ class Queue:
                 self.calm.append(run)
 
     def take_wave(self) -> list[PlanRun]:
-        runs = self.waves.pop(next(iter(self.waves)))
-        return [replace(run, audited=partial(self._after_wave, run)) for run in runs]
+        """A plan that is overtaken has not tested what it was written for, and goes in again.
 
-    def _after_wave(self, run: PlanRun, story: Story) -> None:
-        """A plan that another's fault overtook has not tested what it was written for.
-
-        Its last try is alone, where nothing can overtake it.
+        That comes to an end, since the plan that overtook it does not.
         """
-        if run.purpose in ("sweep", "scenario") and story.was_overtaken:
-            waves = run.waves + 1
-            self.add([replace(run, waves=waves, alone=waves >= MOST_WAVES_FOR_A_PLAN)])
-        elif run.audited:
-            run.audited(story)
+        return [
+            replace(run, overtaken=partial(self.add, [run]))
+            if run.purpose in ("sweep", "scenario")
+            else run
+            for run in self.waves.pop(next(iter(self.waves)))
+        ]
 
     def __len__(self) -> int:
         return len(self.calm) + len(self.alone) + sum(map(len, self.waves.values()))

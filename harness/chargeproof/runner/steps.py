@@ -1,7 +1,7 @@
 """Carrying out a plan's steps, with their parks and faults."""
 
 import asyncio
-from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
 from functools import partial
 from typing import Any, Final
 
@@ -30,11 +30,17 @@ Prepared = tuple[Outgoing, dict[str, Any]]
 
 class Steps:
     def __init__(
-        self, polling: Polling, barrier: Barrier, group: asyncio.TaskGroup, patience: float
+        self,
+        polling: Polling,
+        barrier: Barrier,
+        group: asyncio.TaskGroup,
+        patience: float,
+        gives_way: bool,
     ) -> None:
+        """A plan that `gives_way` is run again if overtaken, so it then costs no restart."""
         self.polling, self.bindings, self.calls = polling, polling.bindings, polling.calls
         self.session, self.log, self.terms = polling.session, polling.log, polling.terms
-        self._barrier, self._group = barrier, group
+        self._barrier, self._group, self._gives_way = barrier, group, gives_way
         self._pursuit = Pursuit(polling, group, patience)
         self._lasting = AsyncExitStack()
         self._open: list[Flight] = []  # parked until a `release`
@@ -249,6 +255,8 @@ class Steps:
     def _disruption(
         self, step: Step, aim: Aim, point: Point | None = None
     ) -> AbstractAsyncContextManager[None]:
+        if self._gives_way and self.calls.story.was_overtaken:
+            return nullcontext()
         leaves = (armed.leaves_at for flight in self._open for armed in flight.parked)
         return self._barrier.disruption(self.log, step, aim, min(leaves, default=None), point)
 

@@ -70,6 +70,8 @@ class ChangingCall:
 
     async def carry_out(self, instead: Outcome | None = None) -> Outcome:
         """Apply the call, unless its key has a result. `instead` is what the key is to keep."""
+        if self.key.refusal:
+            return self.changes.refused(self.entry, self.key.refusal)
         if earlier := self.key.earlier():
             return self._replayed(earlier)
         if self.provider.forwards:

@@ -31,8 +31,7 @@ async def serve(call: ChangingCall) -> web.StreamResponse:
     intent.open_calls += 1
     intent.changed()
     try:
-        if refusal := call.key.begin():
-            return await call.send(call.changes.refused(call.entry, refusal))
+        call.key.begin()
         await call.armed.park("before-commit", call.terms)
         return await UNITS.get(call.armed.aim.fault or "", _no_fault)(call)
     finally:

@@ -54,6 +54,7 @@ class KeyUse:
             body = msgspec.json.encode(request.body or request.text, order="sorted")
             self._content = request.url, body
         self._first = False
+        self.refusal: Refusal | None = None
 
     @property
     def is_new(self) -> bool:
@@ -65,17 +66,17 @@ class KeyUse:
         """Whether an error that the call gets now is what every repeat will get."""
         return self._route.stores_errors and self._name is not None and self.is_new
 
-    def begin(self) -> Refusal | None:
+    def begin(self) -> None:
         if self._name is None:
-            return None
+            return
         claim = keys.step(self._claims.get(self._name), keys.Send(self._content))
         if claim is keys.Rejection.OTHER_CONTENT:
-            return "other-content"
-        if claim is keys.Rejection.IN_USE:
-            return "in-use" if self._route.locks_key else None
-        self._first = self._name not in self._claims
-        self._keep(claim)
-        return None
+            self.refusal = "other-content"
+        elif claim is keys.Rejection.IN_USE:
+            self.refusal = "in-use" if self._route.locks_key else None
+        else:
+            self._first = self._name not in self._claims
+            self._keep(claim)
 
     def earlier(self) -> Outcome | None:
         claim = self._claims.get(self._name)
