@@ -19,17 +19,17 @@ def asking(bench, shop):
         "read": {"key": "$request.query.ours"},
         "reply": {"data": "{items}"},
     }
-    tried = set()
+    tried = {}
 
     def charge(request):
         ours = uuid5(NAMESPACE_URL, shop.tenant_of(request) + shop.key_of(request)).hex
-        made = []
-        if ours in tried:
+        if not (made := tried.get(ours)) and ours in tried:
             with OPENER.open(f"{shop.provider}/effects?{urlencode({'ours': ours})}") as reply:
                 made = json.load(reply)["data"]
-        tried.add(ours)
+        tried[ours] = made
         try:
             made = made or [shop.ask_provider("/effects", {**request.json, "ours": ours})]
+            tried[ours] = made
         except OSError:
             return 502, {}
         return 201, {**request.json, "id": made[0]["id"]}
@@ -58,6 +58,20 @@ def test_a_commit_is_found_by_a_key_that_only_the_lookup_reads(bench, asking):
     ran = bench.replay({"fault": "provider-reply-lost"}, {})
     assert ran.status == 0, ran.output
     assert listings(ran)[0] == [ran.events("committed")[-1]["effect"]]
+
+
+def test_a_list_is_asked_by_the_targets_own_reference_though_the_file_does_not_say(bench, asking):
+    del bench.file["witness"]["lookup"]["read"]
+    bench.replay({"fault": "provider-error", "variant": "429"}, {}).assert_passed()
+
+
+def test_check_shows_a_lookup_that_only_doubt_leads_to(bench, asking):
+    ran = bench.check()
+    shown = ran.output.partition("When the provider's reply is lost:\n")[2].splitlines()
+    assert shown[0].startswith("provider ← GET /effects?ours=")
+    assert shown[2].startswith('provider → 200  {"data":[{"id":')
+    assert shown[3].startswith("caller   ← 201")
+    assert (ran.status, "did not reach" in ran.output) == (0, False)
 
 
 def test_another_job_has_none_of_the_names_that_it_was_asked_for_by(bench, shop, asking):

@@ -61,7 +61,7 @@ def show(outcome: "Outcome") -> None:
 @target_words
 @allow_host
 def check(words: tuple[str, ...], client: str | None, allow_hosts: tuple[str, ...]) -> int:
-    """Make a few fault-free calls, and show both sides and what cannot be tested."""
+    """Make a few calls, and show both sides and what cannot be tested."""
     return check_target(words, client, allow_hosts)
 
 

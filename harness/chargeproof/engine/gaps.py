@@ -11,14 +11,14 @@ class Gaps:
         self._session = session
         self._planned: set[str] = set()
         self._sent: set[str] = set()
-        self._called: set[str] = set()  # the witness's routes
+        self.called: set[str] = set()  # the witness's routes
         self._skipped: dict[str, str] = {}  # by operation, the placeholder that had no value
 
     def note(self, story: Story) -> None:
         began = story.began
         self._planned |= began.spec.planned_faults() if began.purpose == "sweep" else set()
         self._sent |= {call.sent.operation for call in story.calls}
-        self._called |= {visit.arrived.route for visit in story.visits}
+        self.called |= {visit.arrived.route for visit in story.visits}
         self._skipped |= {event.operation: event.placeholder for event in story.skipped}
         if began.purpose in ("scenario", "replay") and not began.origin:
             self._require_every_step(story)
@@ -47,9 +47,7 @@ class Gaps:
         # A lookup may be made only after a fault that this run does not fire.
         due -= {"provider-lookup"} - asked
         # What can be pending may be only a refund, which this target never asks for.
-        if not any(
-            r.can_be_pending for n, r in session.profile.routes.items() if n in self._called
-        ):
+        if not any(r.can_be_pending for n, r in session.profile.routes.items() if n in self.called):
             due -= {"provider-slow"} - asked
         for fault in sorted(due - {*+book.fired}):
             session.doubt(
@@ -63,7 +61,7 @@ class Gaps:
         routes = file.witness.routes if file.witness else {}
         untried = {
             "operations": [name for name in file.operations if name not in self._sent],
-            "witness": [n for n, r in routes.items() if n not in self._called and r.kind != "stub"],
+            "witness": [n for n, r in routes.items() if n not in self.called and r.kind != "stub"],
         }
         if tables := [f"[{t}.{name}]" for t in untried for name in untried[t] if is_own(t, name)]:
             self._session.note(f"This check did not reach {', '.join(tables)}.")

@@ -14,7 +14,7 @@ from ..history.store import History
 from ..history.story import Story
 from ..judge.candidates import Occurrence
 from ..judge.findings import Findings
-from ..model.plan import OPENING_CHECK, Plan
+from ..model.plan import LOOKUP_CHECK, OPENING_CHECK, Plan
 from ..planning import scenarios
 from ..planning.explore import exploring
 from ..planning.trace import points
@@ -32,6 +32,7 @@ from . import (
     discovery,
     funding_check,
     gaps,
+    lookup_check,
     order_check,
     preflight,
     view_check,
@@ -117,6 +118,9 @@ class Phases:
             checks.append(await self._checked(plan))
             budget_checks.inspect(session, checks[-1].story, thorough=not whole)
         budget_checks.note_limits(session)
+        for run in lookup_check.runs(session, self._gaps.called, thorough=not whole):
+            await asyncio.gather(*await self._run(self._queue([run])))
+            checks += [self._latest] if whole else []  # `check` only shows what follows a fault
         self.book = Findings(session.terms, session.binding.rules)  # under what was learnt
         self._triage = Triage(self.book, self.scheduler)
         for each in checks:
@@ -378,8 +382,8 @@ class Phases:
 
         A finding that needs more faults than this plan does not count: this one may be plainer.
         """
-        if run.origin:
-            return True
+        if run.origin or run.plan.name == LOOKUP_CHECK:
+            return bool(run.origin)
         most = max(1, len(run.plan.planned_faults()))
         failed = [each.rule for each in self._unwaived() if len(each.faults) <= most]
         return any(rule.severity == "warning" or rule not in failed for rule in rules)

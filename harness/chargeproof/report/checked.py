@@ -11,7 +11,7 @@ from ..history.store import History
 from ..history.story import SUCCESS, Call, Story
 from ..model import faults
 from ..model.operations import Role
-from ..model.plan import OPENING_CHECK
+from ..model.plan import LOOKUP_CHECK, OPENING_CHECK
 from ..rules.applicability import TO_ADD
 from ..targetfile.placeholders import FIGURE_READS, MONEY_READS, TEXT_READS
 from .model import Report
@@ -41,6 +41,9 @@ def check_lines(
             events: Iterable[Event] = (
                 story.events if report.findings else _each_operation_once(story)
             )
+        elif story.began.spec.name == LOOKUP_CHECK:
+            if events := list(_after_the_doubt(story)):
+                yield "When the provider's reply is lost:", "bold"
         else:
             events = _new_changes(story, changes)
         for event in events:
@@ -92,8 +95,8 @@ def _each_operation_once(story: Story) -> Iterator[Event]:
         if isinstance(arrived := event, Arrived) and arrived.request:
             is_due_to_a_repeat = any(c.is_work and c.start < event.seq < c.end for c in skipped)
             asked = arrived.request.line, arrived.point
-            is_new = arrived.kind != "lookup" or asked not in lines
-            if is_new and arrived.ref in refs and not is_due_to_a_repeat:
+            is_new = asked not in lines if arrived.kind == "lookup" else not is_due_to_a_repeat
+            if is_new and arrived.ref in refs:
                 visits.add(arrived.visit)
             lines.add(asked)
         elif isinstance(event, Arrived) and event.kind == "callback" and event.kind not in lines:
@@ -104,6 +107,14 @@ def _each_operation_once(story: Story) -> Iterator[Event]:
             isinstance(event, Arrived | Answered | Acknowledged) and event.visit in visits
         ):
             yield event
+
+
+def _after_the_doubt(story: Story) -> Iterator[Event]:
+    """The first lookup, and the last that the caller heard after it."""
+    for visit in [each for each in story.visits if each.arrived.kind == "lookup"][:1]:
+        replies = [call.reply for call in story.calls if call.kind.shows_job != "no"]
+        later = [each for each in replies if each and each.seq > visit.start]
+        yield from filter(None, (visit.arrived, visit.answer, *later[-1:]))
 
 
 def _new_changes(story: Story, shown: set[str]) -> Iterator[Event]:

@@ -207,6 +207,12 @@ class Route(Reply):
     def is_list(self) -> bool:
         return self.item is not None or "items" in self.shown
 
+    @property
+    def leaves_key_open(self) -> bool:
+        """Whether the file says nothing of how a lookup's parameters pick its objects."""
+        picks = self.read.get("key") or self.search or self.filters or self.pages
+        return not picks and self.lists != "all"
+
     @cached_property
     def shown(self) -> frozenset[str]:
         """The placeholders of its ordinary answers."""

@@ -1,6 +1,8 @@
 """Which objects a lookup shows: those that it names, or a filtered page of recent ones."""
 
+import re
 from dataclasses import dataclass
+from typing import Final
 
 from ..model.provider import ROOTS
 from ..targetfile import expression
@@ -10,8 +12,11 @@ from ..targetfile.template import as_text
 from ..targetfile.witness import Route
 from . import search
 from .provider import text_at
-from .record import Entry, Record, WatchedIntent
+from .record import SHORTEST_NAME, Entry, Record, WatchedIntent
 from .templates import entry_status, word
+
+# A reconciler may ask for all since a time that one of its requests held too.
+TIME: Final = re.compile(r"\d{4}-\d\d-\d\d(T|$| )|\d{10}(\d{3}|\.\d+)?$")
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,8 @@ def listing(record: Record, route: Route, request: Message) -> Listing:
     cursor = pages and text_at([*pages.after, *pages.before], request)
     asked = Message(url=request.url.replace(cursor, "")) if cursor else request
     intent, names = record.named(asked)
+    if intent is None and route.leaves_key_open:
+        key = _undeclared_key(record, route, request)
     if key and intent is None:
         intent = record.sender_of(key)
     if route.search:
@@ -43,13 +50,26 @@ def listing(record: Record, route: Route, request: Message) -> Listing:
         entries = _named(route, list(intent.entries.values()), names, key)
     else:
         # An id or key that the provider has never seen names no object; it is not "all".
-        particular = bool(request.path or route.read.get("key")) or not route.is_list
+        particular = bool(request.path or key or route.read.get("key")) or not route.is_list
         everything = route.lists == "all" or (route.lists is None and not particular)
         entries = [entry for entry in record.recent if everything and _shows(route, entry)]
     for where, in_object in route.filters.items():
         if (wanted := text_at([where], request)) is not None:
             entries = [e for e in entries if _passes(e, wanted, in_object)]
     return _page(intent, entries, pages, request) if pages else Listing(intent, entries)
+
+
+def _undeclared_key(record: Record, route: Route, request: Message) -> str | None:
+    """A target that asks by a reference of its own must get that object, or none."""
+    found = []
+    for name, value in (*request.query.items(), *[*request.path.items()][-1:]):
+        if len(value) >= SHORTEST_NAME and not TIME.match(value):
+            senders, parameter = len(record.senders_of(value)), (route.request, name)
+            if senders == 1:
+                record.key_parameters.add(parameter)
+            if senders <= 1 and parameter in record.key_parameters:
+                found.append((senders, value))
+    return min(found)[1] if found else None
 
 
 def _shows(route: Route, entry: Entry) -> bool:

@@ -164,6 +164,8 @@ class Record:
         self.unmarked = 0  # how many calls it has taken
         self.recent: deque[Entry] = deque(maxlen=LISTED_AT_MOST)
         self.barred: set[str] = set()  # keys that a reversal has ruled out
+        # The lookups' parameters that have held a name which only one intent had sent.
+        self.key_parameters: set[tuple[str, str]] = set()
         self._named: dict[str, WatchedIntent] = {}
         self._shared: set[str] = set()
         self._referred_to: dict[str, WatchedIntent] = {}
@@ -209,8 +211,11 @@ class Record:
 
     def sender_of(self, key: str) -> WatchedIntent | None:
         """The one intent with a recent object under a key that no route read as it arrived."""
-        senders = {entry.intent for entry in self.recent if entry.is_filed_under(key)}
+        senders = self.senders_of(key)
         return senders.pop() if len(senders) == 1 and len(key) >= SHORTEST_NAME else None
+
+    def senders_of(self, key: str) -> set[WatchedIntent]:
+        return {entry.intent for entry in self.recent if entry.is_filed_under(key)}
 
     def marked(self, text: str) -> WatchedIntent | None:
         found = (self.intents.get(ref.lower()) for ref in MARKER.findall(text))
