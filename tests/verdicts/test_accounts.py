@@ -6,6 +6,8 @@ from uuid import uuid4
 
 import pytest
 
+from chargeproof.history.store import History
+
 
 def token_of(request):
     return request.headers.get("authorization", "none").split()[-1]
@@ -122,6 +124,27 @@ def test_a_platform_with_one_buyer_runs_its_plans_in_turn(bench, shop):
     bench.file["operations"]["balance"] = wallet
     ran = bench.sweep()
     assert (ran.broken, ran.statuses["double-charge"]) == ([], "passed"), ran.output
+
+
+def test_plans_run_together_if_only_the_quote_carries_their_marker(bench, shop):
+    def quote(request):
+        return 200, shop.ask_provider("/offers", request.json)
+
+    shop.routes |= {"POST /quotes": quote, "GET /wallet": lambda _: (200, {"spent": 0})}
+    bench.file |= {"contract": "platform", "terms": {"price": 1200}}
+    bench.file["operations"] |= {
+        "quote": {
+            "request": "POST /quotes",
+            "json": {"for": "{ref}"},
+            "read": {"token": "$response.body#/offer"},
+        },
+        "balance": {"request": "GET /wallet", "read": {"spent": "$response.body#/spent"}},
+    }
+    bench.act["json"] = {"amount": 1200, "offer": "{token}"}
+    bench.file["witness"]["quote"] = {"request": "POST /offers", "reply": {"offer": "of_{id}"}}
+    ran = bench.replay({}, {"intent": "b"})
+    assert "marker" in History.read(ran.folder / "history.jsonl").terms.capabilities
+    assert len({event["ref"] for event in ran.events("arrived")}) > 2
 
 
 def test_a_webhook_that_shows_the_whole_object_is_a_bill(bench, gateway):

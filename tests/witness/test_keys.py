@@ -71,6 +71,7 @@ def test_a_replay_shows_the_object_now_unless_replies_are_stored(provider, setti
         ((), "500-committed", 200, 1),
         (["stores-errors"], "500", 500, 0),
         (["stores-errors"], "500-committed", 500, 1),
+        (["stores-errors"], "504-committed", 200, 1),
         (["stores-errors"], "429", 200, 1),
     ],
 )

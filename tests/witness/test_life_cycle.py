@@ -2,6 +2,7 @@
 
 from decimal import Decimal
 
+import httpx
 import pytest
 from witness.rig import until
 
@@ -286,3 +287,41 @@ def test_a_bar_leaves_nothing_pending_held_or_taken(witness):
     intent = rig.intent(completes="later")
     rig.post("/reversals", of=rig.post("/jobs", ref=intent.ref).json()["id"])
     assert intent.quiet().objects == [("effect", "voided"), ("void", "succeeded")]
+
+
+CLOSING = """
+[witness.close]
+kind = "lookup"
+request = "POST /close"
+read = { key = "$request.body#/of" }
+if-unknown = "bars"
+reply = { status = "{status}" }
+refusals.unknown = { status = 200, reply = { status = "closed" } }
+"""
+
+
+def test_a_lookup_that_bars_stops_a_call_in_flight_and_lets_a_commit_stand(witness, meanwhile):
+    rig = witness(JOBS + CLOSING)
+    intent = rig.intent(Aim(park="before-commit"))
+    call = meanwhile(rig.post, "/jobs", "the-first-key", ref=intent.ref)
+    intent.parked()
+    assert rig.post("/close", of="the-first-key").json() == {"status": "closed"}
+    intent.release()
+    assert (call.result().status_code, intent.objects) == (402, [])
+    rig.post("/jobs", "another-key", ref=intent.ref)
+    intent.arm("provider-lookup empty")
+    assert rig.post("/close", of="another-key").json() == {"status": "done"}
+    assert intent.objects == [("effect", "succeeded")]
+
+
+@pytest.mark.parametrize(
+    ("until_when", "commits"),
+    [(1e9, 0), (10**12, 0), ("2001-09-09T01:46:40Z", 0), (4e9, 1), (4 * 10**12, 1), (None, 1)],
+)
+def test_a_late_call_does_nothing_once_it_has_expired(witness, until_when, commits):
+    rig = witness(JOBS.replace("statuses", 'expires = "$request.body#/until"\nstatuses', 1))
+    intent = rig.intent("provider-late")
+    with pytest.raises(httpx.ReadTimeout):
+        rig.http.post("/jobs", json={"ref": intent.ref, "until": until_when}, timeout=0.1)
+    until(lambda: intent.answers)
+    assert len(intent.quiet().commits) == commits

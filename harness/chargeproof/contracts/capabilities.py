@@ -91,6 +91,7 @@ def capabilities(file: TargetFile, contract: Contract, terms: Terms) -> frozense
     replied = {name for route in effects for name in route.shown}
     per_intent = [each for each in file.setup.values() if each.per == "intent"]
     saved = set(names([each.templates() for each in per_intent]))
+    quoted = set(names([each.templates() for each in of_kind(file, "quote").values()]))
     has_key = bool(sent & {"key", "intent", "token"}) or ("quote" in kinds and "id" in sent)
     # Under a ledger, a request with no key is new work each time, whatever it names.
     orders = "ledger" not in contract.capabilities and any(
@@ -102,6 +103,7 @@ def capabilities(file: TargetFile, contract: Contract, terms: Terms) -> frozense
     names_its_work = sent & {"token", "intent"} or "quote" in kinds
     keyed_order = orders and "key" in sent and not names_its_work and terms.truth == "witness"
     counter = file.probe if terms.truth == "probe" and file.probe and file.probe.counter else None
+    is_marked = "ref" in sent | saved | quoted or orders
     own_names = {"ref"}.union(*(each.read for each in per_intent))
     mapped = {(op.kind, word) for op in file.operations.values() for word in _outcomes(op)}
     holds: dict[Capability, object] = {
@@ -111,7 +113,7 @@ def capabilities(file: TargetFile, contract: Contract, terms: Terms) -> frozense
         "keyed": keyed,
         "order-is-intent": orders and not has_key,
         "keyed-order": keyed_order,
-        "marker": counter.placeholders & own_names if counter else "ref" in sent | saved or orders,
+        "marker": counter.placeholders & own_names if counter else is_marked,
         "counted": counter,
         "content": sent & {"amount", "ref"},
         "result": {"id", "evidence"} & act.read.keys()
@@ -168,6 +170,7 @@ def capabilities(file: TargetFile, contract: Contract, terms: Terms) -> frozense
             for family, name in (("part", "amount"), ("keyed", "key"))
             if operation.kind in CHANGES
         },
+        **{f"uncapped.{r.kind}": True for r in routes(file, "capture", "refund") if not r.capped},
         **{f"{kind}.{name}": True for kind, name in reads if kind in ("quote", MAIN, "receipt")},
     }
     held = {name for name, value in (*holds.items(), *in_families.items()) if value}
@@ -209,7 +212,7 @@ def _of_provider(witness: Witness, contract: Contract) -> dict[Capability, objec
             for route in witness.of_kind("capture")
         ),
         "reversals": reversals,
-        "bars": any(route.if_unknown == "bars" for route in reversals),
+        "bars": any(route.if_unknown == "bars" for route in (*reversals, *lookups)),
         "shown-cost": "cost" in witness.shown,
         "errors-commit": all(route.errors_commit for route in paying),
         "provider-lookup": lookups and not witness.forward,

@@ -131,6 +131,8 @@ Capability = Literal[
     "plans",
 ]
 # Each of these is followed by a dot and a name, as in `change.amount` or `intrude.get`.
-Family = Literal["change", "billing", "role", "intrude", "quote", "act", "receipt", "part", "keyed"]
+Family = Literal[
+    "change", "billing", "role", "intrude", "quote", "act", "receipt", "part", "keyed", "uncapped"
+]
 
 NAMES: Final = frozenset(get_args(Capability))

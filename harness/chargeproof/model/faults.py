@@ -32,7 +32,7 @@ class Fault(Struct, frozen=True):
 
 
 _ERRORS: Final = (
-    *("500-committed", "500", "503-committed", "401", "429"),
+    *("500-committed", "500", "502-committed", "503-committed", "504-committed", "401", "429"),
     *("unusable-committed", "unusable", "empty"),
 )
 _BURSTS: Final = ("together", "finishing", "rivals", "two-keys")

@@ -27,7 +27,9 @@ Who = Literal[
     "unprivileged",  # the owner, at an operation that needs a role
 ]
 Park = Literal["before-commit", "after-commit"]
-Change = Literal["amount", "ref", "currency", "key", "token", "operation", "alias", "unpaid"]
+Change = Literal[
+    "amount", "ref", "currency", "key", "token", "operation", "alias", "unpaid", "reuse"
+]
 Billing = Literal["final", "provisional", "greedy", "continued"]
 Funding = Literal["wallet", "starter", "auto", "default"]
 Pace = Literal["at-once", "later"]

@@ -184,10 +184,10 @@ def _needs(step: Step, intent: Intent) -> Iterator[str]:
         yield f"intrude.{step.do}"
     elif step.by != "owner":
         yield {"anonymous": "credentials", "unprivileged": f"role.{step.do}"}.get(step.by, step.by)
-    if step.do in CHANGES and (step.change or step.amount is not None):
+    if step.do in CHANGES and (step.change not in (None, "reuse") or step.amount is not None):
         yield f"part.{step.do}"
     if step.change:
-        is_resent = step.do in CHANGES and step.change == "amount"
+        is_resent = step.do in CHANGES and step.change in ("amount", "reuse")
         yield f"keyed.{step.do}" if is_resent else f"change.{step.change}"
     opens = step.do in KINDS and KINDS[step.do].role is Role.OPEN
     if opens and step.by == "owner" and not step.invalid:

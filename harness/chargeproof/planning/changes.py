@@ -161,6 +161,7 @@ def _upset(state: State, step: Step, after: State) -> Iterator[Plan]:
     for steps in _repeated(step):
         yield state.plan(*steps)
     yield state.plan(step, replace(step, change="amount"))
+    yield from _under_one_key(state, step, after)
     yield state.plan(step, Step(do="crash"))
     yield state.plan(step, Step(do="statement", by="intruder"))
     for operation, name in state.profile.invalid:
@@ -181,6 +182,18 @@ def _upset(state: State, step: Step, after: State) -> Iterator[Plan]:
     plan = state.plan(step)
     for way in (each for each in UNFINISHED if each.fault == "callback" and state.steps[1:]):
         yield replace(plan, steps=(way, *plan.steps[1:]))
+
+
+def _under_one_key(state: State, step: Step, after: State) -> Iterator[Plan]:
+    """The same body goes to another path: to another payment, or as the next kind of change."""
+    terms = state.profile.terms
+    if terms.replays_other_content or not terms.allows("keyed", step.do):
+        return
+    again = (replace(each, intent="b") for each in (*state.steps, replace(step, change="reuse")))
+    yield replace(state.plan(step, *again), intents=dict.fromkeys("ab", state.intent))
+    for other in after.changes():
+        if other.do != step.do and other.amount == step.amount and after.after(other):
+            yield state.plan(step, replace(other, change="reuse"))
 
 
 def _given_up(state: State, before: tuple[Step, ...], step: Step) -> Iterator[Plan]:

@@ -112,8 +112,8 @@ def _each_operation_once(story: Story) -> Iterator[Event]:
 def _after_the_doubt(story: Story) -> Iterator[Event]:
     """The first lookup, and the last that the caller heard after it."""
     for visit in [each for each in story.visits if each.arrived.kind == "lookup"][:1]:
-        replies = [call.reply for call in story.calls if call.kind.shows_job != "no"]
-        later = [each for each in replies if each and each.seq > visit.start]
+        own = (call for call in story.subjects[0].views if call.reply)
+        later = [call.reply for call in own if call.end > visit.start]
         yield from filter(None, (visit.arrived, visit.answer, *later[-1:]))
 
 

@@ -252,7 +252,7 @@ def _half_tested(
     ):
         yield (
             "wrong-amount did not check the amount that reaches the provider."
-            " Add `read.amount` to [witness.effect]."
+            " Add `read.amount` to the witness's route that pays."
         )
     if (
         "wrong-amount" in passed
@@ -262,7 +262,7 @@ def _half_tested(
     ):
         yield (
             "wrong-amount did not check the currency that reaches the provider."
-            " Send one with the act, and add `read.currency` to [witness.effect]."
+            " That takes one in the act, and `read.currency` on the witness's route that pays."
         )
     unnamed = terms.has("witness") and not (read_evidence or terms.has("command"))
     if "invented-success" in passed and unnamed:

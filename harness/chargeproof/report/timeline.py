@@ -190,6 +190,7 @@ class _Timeline:
             "key": "new key",
             BY_ALIAS: "by alias",
             "unpaid": "unpaid",
+            "reuse": "a used key",
             "token": "new token",
         }
         asides = [remarks.get(sent.change or ""), sent.invalid and f"invalid: {sent.invalid}"]

@@ -10,6 +10,7 @@ TO_ADD: Final = {
     "truth": "add a [witness.effect] or a [probe]",
     "witness": "add a [witness.effect]",
     "keyed": "send {key} with the act",
+    "marker": "send {ref} where it reaches the provider",
     "stranger": "add a second [[callers]], of another tenant",
     "credentials": "give the caller credentials",
     "content": "send {amount} or {ref} with the act",

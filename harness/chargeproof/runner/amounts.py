@@ -101,8 +101,9 @@ class Amounts:
             return None, currency
         money, whole = self.money(operation), (payment and payment.amount) or bound.amount
         share = whole * (nominal if step.amount is None else step.amount) / nominal
-        amount = money.round_down(share * Decimal("0.75" if step.change else 1), currency)
-        is_just_over = amount <= whole < share and not step.change
+        is_other = step.change == "amount"
+        amount = money.round_down(share * Decimal("0.75" if is_other else 1), currency)
+        is_just_over = amount <= whole < share and not is_other
         return amount + money.unit(currency) * is_just_over, currency
 
     def _less_the_rest(self, intent: Intent, scale: Decimal) -> Decimal:

@@ -42,10 +42,10 @@ class Audit:
             await polling.probe()
         for _ in range(PUT_OFF_AT_MOST):
             settled = await polling.settle()
-            faults = len(self.story.fired)
+            before = len(self.story.fired), polling.is_waiting
             is_calm = not await self.provider_idle() and not await self._was_held_up()
-            # Another plan's fault may have come meanwhile, and put a breach back in question.
-            if is_calm and len(self.story.fired) == faults:
+            # Another plan's fault, or the target's own work, may have opened a question meanwhile.
+            if is_calm and (len(self.story.fired), polling.is_waiting) == before:
                 return settled
         return await polling.settle()
 

@@ -34,6 +34,7 @@ class Bindings:
         self.is_alone = False  # so that a call with no marker can only be this plan's
         self.is_altered = False  # a set-up has changed what the models know of an account
         self._copies = count(2)
+        self._last_change_key = new_uuid()
         self._made_first = {name for each in self.accounts.before_funding for name in each.read}
 
     def operation(self, kind: str) -> str | None:
@@ -193,7 +194,9 @@ class Bindings:
         ref = bound.other_ref if step.change == "ref" else bound.ref
         key = bound.other_key if step.change == "key" else bound.key
         if step.do in CHANGES:
-            key = bound.change_keys.setdefault((step.do, step.amount, step.request), new_uuid())
+            offered = self._last_change_key if step.change == "reuse" else new_uuid()
+            key = bound.change_keys.setdefault((step.do, step.amount, step.request), offered)
+            self._last_change_key = key
             key = key if self.terms.allows("keyed", step.do) else ""
         marker = self._marker(ref, bound, amount if step.do == MAIN else None, currency)
         return Attempt(step, name, bound, part, marker, key, amount, currency, values, own)

@@ -190,6 +190,10 @@ class Polling:
         return True
 
     @property
+    def is_waiting(self) -> bool:
+        return bool(self._waiting(books_only=False))
+
+    @property
     def keeps_timing_out(self) -> bool:
         late = (event for event in self.story.fired if event.fault == "provider-late")
         return sum(event.incidental for event in late) > MOST_TIMEOUTS

@@ -93,6 +93,8 @@ class Route(Reply):
     """Whether it refuses a `read.reference` that a standing object of its kind has."""
     closes: bool = False
     """For a capture: whether it releases what it does not take."""
+    capped: bool = True
+    """For a capture or refund: whether the real provider refuses more than is left."""
     free: bool = False
     """Whether it bills nothing, so that it needs no hold and never makes a double."""
     optional: bool = False
@@ -102,7 +104,9 @@ class Route(Reply):
     as_made: bool = False
     """Whether to show the payment, or each listed object, as the route that made it does."""
     if_unknown: Annotated[Literal["404", "bars"], BeforeValidator(lambda v: str(v).lower())] = "404"
-    """For a void or refund of nothing: `bars` answers with success, and refuses that key later."""
+    """For a void, refund or lookup of nothing: `bars` refuses that key from then on."""
+    expires: Expressions = []
+    """Where a request holds the time after which the provider will not act on it."""
     item: Any = None
     """For a lookup: one entry of `{items}`."""
     of: Names = []
@@ -175,8 +179,12 @@ class Route(Reply):
             raise ValueError("it has both `compares-content` and `ignores-content`. Keep one")
         if self.unique_reference and not self.read.get("reference"):
             raise ValueError('`unique-reference` needs read.reference = "$request.body#/invoice"')
-        if self.if_unknown == "bars" and self.kind not in ("void", "refund"):
-            raise ValueError('if-unknown = "bars" is for kind = "void" or "refund"')
+        if self.if_unknown == "bars" and self.kind not in ("void", "refund", "lookup"):
+            raise ValueError('if-unknown = "bars" is for kind = "void", "refund" or "lookup"')
+        if not self.capped and self.kind not in ("capture", "refund"):
+            raise ValueError('`capped` is for kind = "capture" or "refund"')
+        if self.expires and self.kind not in CHANGING:
+            raise ValueError("`expires` is for a route that changes something")
         if self.events and self.event is None:
             raise ValueError('its `events` need a body: event = { type = "{type}" }')
         try:

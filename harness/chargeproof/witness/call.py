@@ -74,6 +74,9 @@ class ChangingCall:
             return self.changes.refused(self.entry, self.key.refusal)
         if earlier := self.key.earlier():
             return self._replayed(earlier)
+        has_left = self.outlasted or not self.exchange.connected
+        if self.provider.has_expired(self.entry) and has_left:
+            return Outcome(None, "dropped")
         if self.provider.forwards:
             outcome = await self.changes.forward(self.entry, self.exchange.raw)
         else:

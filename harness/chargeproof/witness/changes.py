@@ -33,7 +33,7 @@ class Changes:
         """`entry` is the object that the call asks for."""
         route, record = entry.route, self._provider.record
         if route.kind in ROOTS:
-            if entry.key in record.barred:
+            if record.is_barred(entry):
                 return self.refused(entry, None)
             waits = any(confirm.applies_to(entry.route_name) for confirm in self._confirms)
             entry.unconfirmed = waits and not route.confirmed
@@ -193,9 +193,7 @@ class Changes:
         return outcome or Outcome(self._views.blank(entry.route, entry.request).answer(entry.route))
 
     def _note_bar(self, route: Route, request: Message) -> None:
-        record = self._provider.record
-        name = text_at(route.read.get("object", []), request)
-        record.barred |= {name} if name else record.named(request)[1]
+        self._provider.record.bar(text_at(route.read.get("object", []), request), request)
 
     def _forwarded_id(self, entry: Entry, answer: Answer) -> str:
         where = entry.route.read.get("id") or ["$response.body#/id"]

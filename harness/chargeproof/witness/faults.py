@@ -23,6 +23,8 @@ LONGEST_WHILE: Final = 5.0
 CERTAINLY_GAVE_UP: Final = 1.2
 # Longer than a usual first backoff, so that a client which ignores it is seen to.
 RETRY_AFTER: Final = 2
+# These come from a proxy in front of the provider, which keeps the true result under the key.
+OF_A_GATEWAY: Final = ("502", "504")
 
 
 async def serve(call: ChangingCall) -> web.StreamResponse:
@@ -61,7 +63,7 @@ async def _error(call: ChangingCall) -> web.StreamResponse:
         call.fired(aim.reply)
         return await call.send(Outcome(view.answer(other), "error"))
     what, _, commits = aim.chosen_variant.partition("-")
-    stored = call.key.stores_errors and what.startswith("5")
+    stored = call.key.stores_errors and what.startswith("5") and what not in OF_A_GATEWAY
     word: Word = "rejected" if what.startswith("4") else "error"
     answer, wait = view.injected_error(route, what), 0
     if what in ("429", "503") and call.terms.has("command"):

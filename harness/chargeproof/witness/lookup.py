@@ -15,7 +15,7 @@ from ..transport import bodies
 from .arming import ArmedFault
 from .exchange import Exchange
 from .listing import Listing, listing
-from .provider import Provider
+from .provider import Provider, text_at
 from .record import ISSUED_ID, Entry, WatchedIntent, new_id
 from .stranger import Stranger
 from .templates import Answer, View
@@ -79,7 +79,11 @@ class Lookup:
     ) -> web.StreamResponse:
         provider, true = self._provider, self._listing.entries
         own = [entry for entry in true if entry.intent is victim]
-        variant = variant if own or variant in FAILURES else ""
+        bars = self._route.if_unknown == "bars"  # such a lookup decides, so it cannot be wrong
+        variant = variant if (own and not bars) or variant in FAILURES else ""
+        if bars and not true and variant not in FAILURES:
+            key = text_at(self._route.read.get("key", []), self._request)
+            provider.record.bar(key, self._request)
         if variant == "mismatched" and not self._can_be_caught(own[-1]):
             variant = ""
         entries = true

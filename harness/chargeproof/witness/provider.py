@@ -3,7 +3,10 @@
 import asyncio
 from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any, Final
+
+from pydantic import AwareDatetime, TypeAdapter, ValidationError
 
 from ..history.events import Arrived
 from ..model.money import Money, NotMoney
@@ -18,11 +21,12 @@ from ..transport import bodies
 from ..transport.client import Client
 from ..transport.outgoing import Outgoing
 from . import models
-from .record import Record, WatchedIntent
+from .record import Entry, Record, WatchedIntent
 from .redirects import Redirects
 from .templates import Answer, View, Views
 
 LONGEST_VALUE: Final = 500
+TIMES: Final = TypeAdapter(AwareDatetime)
 KEY_HEADERS: Final = [
     f"$request.header.{name}"
     for name in ("idempotency-key", "x-idempotency-key", "idempotence-key", "paypal-request-id")
@@ -101,6 +105,18 @@ class Provider:
                 request=log.wire(f"{request.method} {request.url}", request.header, request.text),
             )
         )
+
+    def has_expired(self, entry: Entry) -> bool:
+        if (given := expression.first(entry.route.expires, entry.request)) is None:
+            return False
+        try:
+            return TIMES.validate_python(as_text(given)) < datetime.now(UTC)
+        except ValidationError:
+            self.complain(
+                f"`expires` in [witness.{entry.route_name}] read {bodies.brief(given)}. It must be"
+                " a Unix time in seconds or milliseconds, or a time in RFC 3339."
+            )
+            return False
 
     def in_background(self, intent: WatchedIntent, work: Coroutine[Any, Any, None]) -> None:
         """The intent is not idle until the work is done."""

@@ -163,7 +163,7 @@ class Record:
         self.sole: WatchedIntent | None = None  # takes unmarked calls, while one plan runs alone
         self.unmarked = 0  # how many calls it has taken
         self.recent: deque[Entry] = deque(maxlen=LISTED_AT_MOST)
-        self.barred: set[str] = set()  # keys that a reversal has ruled out
+        self.barred: set[str] = set()  # keys that a reversal or a lookup has ruled out
         # The lookups' parameters that have held a name which only one intent had sent.
         self.key_parameters: set[tuple[str, str]] = set()
         self._named: dict[str, WatchedIntent] = {}
@@ -203,6 +203,12 @@ class Record:
         self.know(entry.id, entry.intent)
         if entry.reference:
             self._referred_to[entry.reference] = entry.intent
+
+    def bar(self, key: str | None, request: Message) -> None:
+        self.barred |= {key} if key else self.named(request)[1]
+
+    def is_barred(self, entry: Entry) -> bool:
+        return bool(self.barred) and not self.barred.isdisjoint((entry.key, entry.reference))
 
     def changed_by(self, route: Route, request: Message) -> WatchedIntent | None:
         """The intent that a call names, or else the last with the reference that it asks for."""

@@ -188,6 +188,7 @@ class Witness:
         if intent is None or (stub and (route.harmless or request.method in ("GET", "HEAD"))):
             return view.answer(route)
         arrived = self.provider.arrival(intent, *matched, request, None)
+        self.provider.record.know(view.values["id"], intent)  # the act may bring only the token
         point = Point(route=matched[0])
         is_asked = intent.armed.awaits_reply(route.replies)
         armed = intent.armed.take(point, "quote", self.provider.terms) if is_asked else None

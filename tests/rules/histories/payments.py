@@ -51,7 +51,7 @@ def ends(move, told=True):
     return step
 
 
-def change(kind, amount, says, *during, key="", **fields):
+def change(kind, amount, says, /, *during, key="", **fields):
     return call(kind, says, *during, amount=amount, key=key, **fields)
 
 
@@ -60,6 +60,7 @@ def shows(says="committed", **figures):
 
 
 capture, refund = partial(change, "capture"), partial(change, "refund")
+reused = partial(refund, key="k", change="reuse")
 void = partial(change, "void", None)
 authorize, charge = partial(act, operation="authorize"), partial(act, operation="charge")
 HELD = authorize("committed", made("authorize", 12))
@@ -140,6 +141,9 @@ CASES = (
             refund(3, "committed", made("refund", 3), key="k"),
             refund(2, "committed", key="k"),
         ),
+        broken("a capture is replayed to a refund", *CAPTURED, reused(3, "committed")),
+        kept("a used key is refused", *CAPTURED, reused(3, "refused")),
+        kept("keys are kept apart", *CAPTURED, reused(3, "committed", made("refund", 3))),
         kept(
             "it is refused",
             PAID,
@@ -205,6 +209,13 @@ CASES = (
         broken("more than a partial capture", *PART, refund(5, "committed")),
         broken("the books go below zero", PAID, refund(15, "unknown"), shows(net=-3)),
         broken("by replies alone", charge("committed"), *[refund(7, "committed")] * 2, **REPLIES),
+        broken(
+            "a provider with no cap is asked for too much",
+            PAID,
+            SEVEN,
+            refund(7, "unknown", turned_down("refund", 7, "too-much")),
+            having="uncapped.refund",
+        ),
         kept("the second is refused", PAID, SEVEN, refund(7, "refused")),
         kept(
             "one that failed later makes room",

@@ -210,6 +210,18 @@ def content_is_kept(story: Story) -> Verdicts:
                     yield Breach(message, call.last, "not what was run", call)
                 elif call.heeded:
                     yield KEPT
+    yield from _used_key_is_not_replayed(story)
+
+
+def _used_key_is_not_replayed(story: Story) -> Verdicts:
+    """A target may refuse another change's key, or keep keys apart and do the work."""
+    for payment in _witnessed(story) if not story.terms.replays_other_content else ():
+        for request in (each for each in payment.requests if each.calls[0].sent.change == "reuse"):
+            if (call := request.done) and _missing(payment, request, call):
+                message = "another change under the key, answered as a success"
+                yield Breach(message, call.last, "not what was run", call)
+            elif request.calls[0].heeded:
+                yield KEPT
 
 
 def replay_is_stable(story: Story) -> Verdicts:

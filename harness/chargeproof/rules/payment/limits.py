@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Final
 
-from ...history.story import Call, Story
+from ...history.story import Call, ProviderCall, Story
 from ...model import faults
 from ...model.money import ZERO
 from .. import ledger
@@ -34,6 +34,7 @@ def over_capture(story: Story) -> Verdicts:
         for read in payment.statements:
             if (booked := read.reading.captured or read.reading.net or ZERO) > limit:
                 yield _too_much(payment, read, "captured", booked, amount, requests[-1].calls[-1])
+        yield from _past_no_cap(payment, "capture")
         yield from (KEPT for request in requests if request.calls[0].heeded)
 
 
@@ -59,6 +60,7 @@ def over_refund(story: Story) -> Verdicts:
             most = max(amount, books.captured or ZERO)
             if (booked := books.refunded or most - (books.net or ZERO)) > most + tolerance:
                 yield _too_much(payment, read, "refunded", booked, most, last)
+        yield from _past_no_cap(payment, "refund")
         yield from (KEPT for request in requests if request.calls[0].heeded)
 
 
@@ -163,17 +165,28 @@ illegal_transition = (
     "unchecked-request",
     broken_when="the provider is asked to capture or refund more than is left, and refuses",
     hint="The provider's cap saved this payment. Check the amount yourself, under the payment's"
-    " lock, and count what is in flight.",
+    " lock, and count what is in flight. If the real provider has no cap, say `capped = false`.",
     severity="warning",
     needs="witness capture|refund",
 )
 def unchecked_request(story: Story) -> Verdicts:
     """After any other fault, asking again is how a target finds out."""
     for payment in payments(story) if story.faults <= faults.RACES else ():
-        for visit in payment.visits:
-            if visit.answer and visit.answer.refusal in ("too-much", "nothing-left"):
-                asked = [c for c in payment.subject.changes if c.start < visit.start]
-                message = f"the provider is asked for a {visit.arrived.kind} that does not fit"
-                causes = (call for call in reversed(asked) if call.kind.moves == visit.arrived.kind)
-                yield Breach(message, visit.answer, "unchecked", next(causes, None))
+        yield from _unchecked(payment, payment.visits)
         yield from (KEPT for call in payment.subject.changes if is_no(call))
+
+
+def _past_no_cap(payment: Payment, kind: str) -> Verdicts:
+    """The witness refuses these, where the real provider would move the money."""
+    if payment.terms.allows("uncapped", kind):
+        asks = [v for v in payment.visits if v.arrived.kind == kind and v.arrived.amount]
+        yield from _unchecked(payment, asks)
+
+
+def _unchecked(payment: Payment, visits: list[ProviderCall]) -> Verdicts:
+    for visit in visits:
+        if visit.answer and visit.answer.refusal in ("too-much", "nothing-left"):
+            asked = [c for c in payment.subject.changes if c.start < visit.start]
+            message = f"the provider is asked for a {visit.arrived.kind} that does not fit"
+            causes = (call for call in reversed(asked) if call.kind.moves == visit.arrived.kind)
+            yield Breach(message, visit.answer, "unchecked", next(causes, None))
