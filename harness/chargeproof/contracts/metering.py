@@ -111,6 +111,9 @@ def capabilities(file: TargetFile, terms: Terms) -> dict[Capability, object]:
     return found | {
         "priced-input": counts_input,
         "optional-ceiling": limited and writes and "{amount}" in strings([body, act.query]),
+        "choices": limited
+        and "choices" in act.placeholders
+        and all("choices" in route.read for route in routes(file, *PAYING)),
         "sized-by-input": counts_input and not limited,
         "one-size": not (counts_input or limited),
     }

@@ -79,6 +79,8 @@ def _tokens() -> Iterator[Plan]:
         for ceiling in (True, False):
             yield plan(ACT, a=replace(SMALL, input="too-long", ceiling=ceiling, stream=stream))
         yield plan(ACT, a=Intent(ceiling=False, billing="greedy", stream=stream))
+    # Each choice fits by itself.
+    yield plan(ACT, a=Intent(amount=Decimal(32), choices=4, billing="greedy"))
     yield plan(ACT, a=replace(LONG, ceiling=False))
     yield plan(ACT, a=replace(LONG, amount=Decimal(19), billing="greedy"))
     yield plan(ACT, a=replace(SMALL, billing="greedy"))
@@ -125,6 +127,7 @@ def _top_ups(profile: Profile) -> Iterator[Plan]:
         yield plan(replace(TOP_UP, fault=fault), TOP_UP)
     for control in ("crash", "stop"):
         yield plan(TOP_UP, Step(do=control), TOP_UP)
+    yield plan(TOP_UP.killed_on_reply)
     yield from [plan(replace(TOP_UP, fault="burst", copies=8))] * RACE_TRIES
     for link in profile.links:
         yield plan(Step(do="link-slow", link=link), replace(TOP_UP, fault="burst"))

@@ -210,6 +210,7 @@ class Sent(Event, kw_only=True):
     invalid: str | None = None
     fuzzed: bool = False
     stream: bool = False
+    choices: int = 1  # how many replies it asks a model for; its amount is for them all
     size: int = 0  # of its body, in bytes, where tokens have a price
     request: Wire | None = None
 

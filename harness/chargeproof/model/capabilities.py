@@ -112,6 +112,7 @@ Capability = Literal[
     "period",
     "free-route",
     "priced-input",
+    "choices",
     "optional-ceiling",
     "sized-by-input",
     "one-size",

@@ -19,6 +19,8 @@ OUTAGE: Final = "outage"
 NEVER_HEALED: Final = (WHEN_ASKED, OUTAGE)
 # The provider call that is parked before its commit dies with the process.
 CALL_LOST: Final = "call-lost"
+# The process dies as soon as it has answered, before what it has buffered can reach its disk.
+ON_REPLY: Final = "on-reply"
 
 
 class Fault(Struct, frozen=True):
@@ -91,7 +93,13 @@ TABLE: Final = {
         ),
         Fault("callback-lost", "webhook", ("lost",), ("webhook",), "the webhook never comes"),
         Fault("callback-forged", "webhook", ("bad-signature", "unsigned"), ("signed-webhook",)),
-        Fault("crash", "process", ("killed", CALL_LOST), ("crashable",), "the target is killed"),
+        Fault(
+            "crash",
+            "process",
+            ("killed", CALL_LOST, ON_REPLY),
+            ("crashable",),
+            "the target is killed",
+        ),
         Fault("stop", "process", ("terminated",), ("stoppable",), "the target is told to stop"),
         Fault("link-down", "link", ("reset", "timeout"), ("link",), "a link is cut"),
         Fault(

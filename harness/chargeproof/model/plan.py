@@ -70,6 +70,7 @@ class Intent(Data, frozen=True):
     input: Literal["short", "long", "too-long"] = "short"
     cached: bool = False  # the provider reports part of the input as cached
     ceiling: bool = True  # or else the request leaves it out
+    choices: Annotated[int, Meta(ge=1, le=128)] = 1  # replies asked for, which share the amount
     fallback: bool = False  # the free routes turn it down
 
 
@@ -171,6 +172,10 @@ class Step(Data, frozen=True, dict=True):
         """The same request again."""
         kept = ("do", "intent", "by", "change", "replica", "form", "amount", "request")
         return Step(**{name: getattr(self, name) for name in kept})
+
+    @property
+    def killed_on_reply(self) -> "Step":
+        return replace(self, fault="crash", variant=faults.ON_REPLY)
 
     @property
     def stays_parked(self) -> bool:

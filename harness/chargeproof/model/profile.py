@@ -36,6 +36,7 @@ NEEDS: Final = {
     "funds-again": "a `fund` that sends {order} or {account}",
     "window": "[operations.clock], or a `replay-window` of 10 s or less",
     "period": "a `period` of 10 s or less, or one with [operations.clock]",
+    "choices": "an act that sends {choices}, and a model that reads `choices`",
     "priced-input": "an `input` price in [prices]",
     "optional-ceiling": "a model provider, and a field of the act that is only {amount}",
     "free-route": "a free witness route beside one that bills",
@@ -208,6 +209,8 @@ def _needs(step: Step, intent: Intent) -> Iterator[str]:
         yield "priced-input"
     if not intent.ceiling:
         yield "optional-ceiling"
+    if intent.choices > 1:
+        yield "choices"
     if intent.fallback:
         yield "free-route"
 

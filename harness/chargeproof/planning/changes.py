@@ -163,6 +163,7 @@ def _upset(state: State, step: Step, after: State) -> Iterator[Plan]:
     yield state.plan(step, replace(step, change="amount"))
     yield from _under_one_key(state, step, after)
     yield state.plan(step, Step(do="crash"))
+    yield from [state.plan(step.killed_on_reply)] if step.amount is None else ()
     yield state.plan(step, Step(do="statement", by="intruder"))
     for operation, name in state.profile.invalid:
         if operation == step.do:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ..contracts.contract import Contract, plan
 from ..model import faults
 from ..model.choices import StepChoices
-from ..model.operations import CHANGES, KINDS, MAIN
+from ..model.operations import CHANGES, KINDS, MAIN, Role
 from ..model.plan import CONTROLS, Account, Intent, Park, Plan, Step
 from ..model.profile import Profile
 from .changes import DOUBTS, workflows_of_changes
@@ -178,6 +178,9 @@ def _for_one_request(choices: StepChoices) -> Iterator[Plan]:
             for variant in faults.VARIANTS[fault][:ways]:
                 yield plan(Step(fault=fault, variant=variant), ACT, a=intent)
         yield plan(replace(PARKED[0], fault="overlap", variant="late"), ACT, a=intent)
+        # A caller whose work was accepted only polls. A retry would make good what was lost.
+        only_polls = terms.has("deferred") and terms.bound(Role.POLL) is not None
+        yield plan(ACT.killed_on_reply, a=replace(intent, gives_up=only_polls))
         for copies in (2, 5, 8):
             yield plan(Step(fault="burst", copies=copies), a=intent)
         for variant in ("together", *("finishing", "two-keys") * RACE_TRIES):

@@ -195,6 +195,7 @@ class _Timeline:
         }
         asides = [remarks.get(sent.change or ""), sent.invalid and f"invalid: {sent.invalid}"]
         asides += ["stream" if sent.stream else None]
+        asides += [f"over {sent.choices} choices" if sent.choices > 1 else None]
         if role is Role.WORK and self.story.began.spec.intent(sent.subject).sliced:
             asides += ["the provider replies in pieces"]
         asides += [f"{sent.size:,} bytes" if sent.size > LONG else None]

@@ -1,6 +1,7 @@
 """Rules on work that is accepted now and delivered later."""
 
 from ..history.story import Call, IntentTrace, Story
+from ..model.operations import Role
 from .matching import is_doubtful
 from .objects import lives
 from .rule import KEPT, Breach, Verdicts, Waiting, after_patience, rule
@@ -40,14 +41,18 @@ def _followed_up(story: Story, subject: IntentTrace) -> Verdicts:
 
 
 def _still_open(story: Story, subject: IntentTrace, accepted: Call, last: Call) -> Verdicts:
-    """It is lost only once the caller has polled, resent and asked for a recovery, in vain."""
+    """It is lost only once the caller has polled, resent and asked for a recovery, in vain.
+
+    A job that its poll does not know is not resent, since that would only make a new one.
+    """
     calm, upset = story.calm_since(accepted.last), bool(story.last_setback())
     owed = _is_answerable(story, subject)
     can_recover = story.terms.has("recover") and (accepted.reading.id or not story.skipped)
     if owed and can_recover and not subject.of_kind("recover"):
         yield Waiting(last, "recovery")
         return
-    for kind in ("act", "recover") if owed else ():
+    is_forgotten = last.kind.role is Role.POLL and last.reply and last.reply.status == 404
+    for kind in ("act", "recover") if owed and not is_forgotten else ():
         asked = subject.of_kind(kind)
         repeatable = asked and (kind != "act" or story.terms.has("keyed"))
         if repeatable and asked[-1].sent.at < calm <= last.sent.at - story.terms.settle_within:

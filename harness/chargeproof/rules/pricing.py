@@ -64,7 +64,8 @@ class PricedJob:
     def may_be_refused(self) -> bool:
         """Whatever room there is."""
         too_long = self._size > USUAL_INPUT * WORD_BYTES + ENVELOPE_BYTES
-        return self.is_open_ended or bool(self.story.terms.tariff and too_long)
+        has_choices = self.subject.acts[0].sent.choices > 1
+        return self.is_open_ended or has_choices or bool(self.story.terms.tariff and too_long)
 
     @cached_property
     def is_streamed(self) -> bool:

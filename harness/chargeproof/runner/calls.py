@@ -170,6 +170,7 @@ class Calls:
                 invalid=step.invalid or (step.patch.invalid if step.patch else None),
                 fuzzed=step.patch is not None,
                 stream=attempt.is_work and bound.intent.stream,
+                choices=bound.intent.choices if attempt.is_work else 1,
                 size=len(request.body) if session.terms.tariff else 0,
                 request=self.log.wire(line, request.headers, request.body.decode()),
             )

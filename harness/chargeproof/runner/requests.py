@@ -50,6 +50,8 @@ class Requests:
         if acting_for != account.tenant:
             values |= await session.callers.values(acting_for)
         amount, currency = attempt.amount, attempt.currency or money.currency
+        if amount is not None and attempt.is_work and intent.choices > 1:
+            amount = money.round_down(amount / intent.choices)
         operation = session.file.operations[intent.operation]
         form = attempt.step.form if attempt.is_work and attempt.step.form else bound.form
         variant = operation.variants.get(form or "")
@@ -63,6 +65,7 @@ class Requests:
             "amount": None if amount is None else money.write(amount, attempt.currency),
             "currency": currency.upper() if session.file.money.capitals else currency,
             "stream": intent.stream or None,
+            "choices": intent.choices if intent.choices > 1 else None,
             "funding": None if intent.funding == "default" else intent.funding,
             "nonce": new_uuid(),
             "now": int(time.time()),

@@ -60,8 +60,11 @@ class Scheduler:
         return unmarked or session.file.accounts.shared_balance or session.profile.capacity == 1
 
     def takes_turns(self, plan: Plan) -> bool:
-        """Whether it cannot run beside others. Exchanges are counted over a whole link."""
-        return self.serial or any(step.exchange for step in plan.steps)
+        """Whether it cannot run beside others.
+
+        Exchanges are counted over a whole link, and a crash on a reply cannot wait for a wave.
+        """
+        return self.serial or any(s.exchange or s.variant == faults.ON_REPLY for s in plan.steps)
 
     def queue(self, runs: Iterable[PlanRun] = ()) -> Queue:
         return Queue(self.takes_turns, runs, shares=not self.session.commands)

@@ -98,7 +98,12 @@ class Steps:
         if step.fault == "burst":
             await self._burst(attempt, prepared)
             return False
-        if step.own.is_shared and not step.park:
+        if step.variant == faults.ON_REPLY and not step.park:
+            flight = self._launch(attempt, prepared)
+            await asyncio.wait([flight.sending])
+            async with self._disruption(step, step.own):
+                pass
+        elif step.own.is_shared and not step.park:
             async with self._disruption(step, step.own):
                 flight = self._launch(attempt, prepared)
                 await asyncio.wait([flight.sending], timeout=self._lasts(step.own))

@@ -18,7 +18,7 @@ Template = tuple[Place, Any, frozenset[str]]
 NOTHING: Final[frozenset[str]] = frozenset()
 ANYWHERE: Final = frozenset({"port", "witness", "scratch", "python"})
 IN_REQUESTS: Final = frozenset(
-    {"key", "ref", "intent", "amount", "currency", "stream", "funding", "nonce", "now"}
+    {"key", "ref", "intent", "amount", "currency", "stream", "choices", "funding", "nonce", "now"}
     | {"id", "token", "job", "account", "order", "alias", "starter", "owner", "seconds"}
 )
 IN_REPLIES: Final = frozenset(
@@ -41,7 +41,7 @@ TEXT_READS: Final = frozenset(
 REPLY_READS: Final = MONEY_READS | TEXT_READS | {"state", "account", "output"}
 FIGURE_READS: Final = frozenset({"authorized", "captured", "refunded", "net"})
 REQUEST_READS: Final = frozenset(
-    {"amount", "currency", "key", "token", "id", "object", "account", "reference"}
+    {"amount", "currency", "key", "token", "id", "object", "account", "reference", "choices"}
 )
 
 

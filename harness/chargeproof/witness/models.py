@@ -48,6 +48,12 @@ def inputs_in(route: Route, request: Message) -> int:
     return len(given) if isinstance(given, list) and given and not isinstance(given[0], int) else 1
 
 
+def choices_in(route: Route, request: Message) -> int:
+    """A limit holds for each choice, and all of them are billed."""
+    given = expression.first(route.read.get("choices", []), request)
+    return max(given, 1) if isinstance(given, int) else 1
+
+
 def meter(entry: Entry, unit: Decimal, terms: Terms) -> None:
     """Settle what the entry uses and costs. `unit` is what one token of its limit stands for."""
     prices, spec = terms.tariff, entry.intent.spec

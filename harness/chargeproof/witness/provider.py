@@ -76,7 +76,7 @@ class Provider:
         try:
             if amount is not None:
                 unit = intent.currency and (currency or intent.currency)
-                amount = self.money(route).read(amount, unit)
+                amount = self.money(route).read(amount, unit) * models.choices_in(route, request)
         except NotMoney as error:
             # A fuzzed request may carry anything, and a target may pass it on.
             if not intent.log.fuzzed:
