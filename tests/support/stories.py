@@ -26,6 +26,7 @@ CAPABILITIES = frozenset(
     for need in needs.split("|")
 ) | {"plans", "evidence", "errors-commit", "quote.token", "quote.price", "quote.priced"}
 CAPABILITIES -= {"top-up"}  # which would make every `fund` add
+CAPABILITIES -= {"own-queue", "refunds"}  # which change what a platform owes
 STATUS = {"accepted": 202, "in-progress": 409, "refused": 422, "failed": 402, "unknown": 502}
 SENT = frozenset(events.Sent.__struct_fields__) - {"size"}  # here, that of an artifact
 PAST_LAG, PAST_JOB, PAST_LEASE = 3.5, 6, 64

@@ -115,10 +115,12 @@ def capabilities(file: TargetFile, contract: Contract, terms: Terms) -> frozense
         "keyed-order": keyed_order,
         "marker": counter.placeholders & own_names if counter else is_marked,
         "counted": counter,
-        "content": sent & {"amount", "ref"},
+        "content": sent & {"amount", "ref"}
+        or any(variant.is_ == "other-content" for variant in act.variants.values()),
         "result": {"id", "evidence"} & act.read.keys()
         and (has_key or not file.terms.effect_optional),
         "amount": sum(("amount" in sent | saved, "amount" in told, "amount" in act.read)) >= 2,
+        "priced-poll": any(_is_priced(poll, act) for poll in of_kind(file, "poll").values()),
         "failed": any(word == "failed" for _, word in mapped),
         "failed.act": (MAIN, "failed") in mapped,
         "reserves": terms.reserves,
@@ -198,10 +200,18 @@ def _of_target(file: TargetFile, terms: Terms, kinds: set[str]) -> dict[Capabili
     }
 
 
+def _is_priced(poll: Operation, act: Operation) -> bool:
+    """A poll with a route of its own that is read like the act only shows the act's receipt."""
+    return poll.request == act.request or any(
+        poll.read.get(name) not in (None, [], act.read.get(name)) for name in ("amount", "price")
+    )
+
+
 def _of_provider(witness: Witness, contract: Contract) -> dict[Capability, object]:
     changing, lookups = witness.of_kind(*CHANGING), witness.of_kind("lookup")
     paying, reversals = witness.of_kind(*PAYING), witness.of_kind("void", "refund")
     lists = [route for route in lookups if route.is_list]
+    accepts = any(each.commits for route in paying for each in route.replies.values())
     return {
         "pending": any(route.can_be_pending for route in changing) and not witness.forward,
         "fails-later": any(route.can_fail_later for route in changing) and not witness.forward,
@@ -223,7 +233,10 @@ def _of_provider(witness: Witness, contract: Contract) -> dict[Capability, objec
         ),
         "webhook": witness.callback,
         "signed-webhook": any(map(_is_guarded, witness.callback)),
-        "other-success": any(each.commits for r in paying for each in r.replies.values()),
+        "other-success": accepts,
+        # A publisher that accepts nothing for later leaves `accepted` to mean the target's queue.
+        "own-queue": not accepts,
+        "answerable": lookups or all(route.deduplicates for route in paying),
     }
 
 

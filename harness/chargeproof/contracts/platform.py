@@ -87,6 +87,8 @@ CONTRACT = Contract(
         platform.wrong_token,
         effects.changed_content.also(quotes.bound_to_quoted_content),
         platform.invented_success,
+        platform.invented_failure,
+        platform.lost_work,
         platform.unsettled_acceptance,
         platform.double_charge,
         platform.paid_poll,

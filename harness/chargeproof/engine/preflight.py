@@ -25,6 +25,10 @@ SOMETIMES_ABSENT: Final = frozenset(
 # These are proven by a reply alone, so they are findings whatever the witness saw.
 SELF_EVIDENT: Final = frozenset({"draft-as-result", "bad-acceptance", "quote-effect"})
 SHOWN_CALLS: Final = 3
+TAKING_TURNS: Final = (
+    "Plans take turns, which is slow and leaves out races between intents, since a provider call"
+    " came with no marker. Send {ref} in a field that reaches the provider in its first call."
+)
 NO_QUOTE: Final = (
     "If the listing is not prepay, set `quote = false` in [operations], and take {token} out of"
     " the act's `json`."
@@ -74,6 +78,8 @@ def learn(session: Session, calls: Calls) -> None:
         lost |= {"marker", "change.ref"}
     elif not session.terms.has("marker"):
         lost.add("change.ref")
+    if effects and ("marker" in lost or not session.terms.has("marker")):
+        session.note(TAKING_TURNS)
     if session.terms.has("quotes-apart"):
         prices = (session.terms.price, *(call.reading.price for call in story.calls))
         session.profile = replace(session.profile, price=next(filter(None, prices), None))

@@ -131,7 +131,9 @@ class History:
         opened = _decode(_EVENTS, line, path, 0)
         if not isinstance(opened, Opened):
             raise SetupError(f"{path} is not a history: its first event is not `opened`.")
-        return cls(path, opened, opened.terms)
+        # Format 1 took the amount in any poll's reply for the poll's own price.
+        implied = Learnt(gained=frozenset({"priced-poll"} if opened.format == 1 else ()))
+        return cls(path, opened, learn(opened.terms, implied))
 
     def _note(self, event: Event) -> None:
         event = _upgraded(event) if self.opened.format == 1 else event

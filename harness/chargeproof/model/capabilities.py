@@ -46,6 +46,7 @@ Capability = Literal[
     "evidence",
     "found-evidence",
     "stated-amount",
+    "priced-poll",
     "deferred",
     "artifact",
     "signed-artifact",
@@ -76,6 +77,8 @@ Capability = Literal[
     "webhook",
     "signed-webhook",
     "other-success",
+    "own-queue",
+    "answerable",
     "quoted-token",
     # The target's surroundings.
     "crashable",

@@ -92,6 +92,7 @@ def in_role(*roles: Role) -> tuple[str, ...]:
 # The operation that a step sends, and that an intent is for, unless it says otherwise.
 MAIN: Final = in_role(Role.WORK)[0]
 SIGNED_DOWNLOAD, UNSIGNED_DOWNLOAD = in_role(Role.DOWNLOAD)
+READING_BACK: Final = ("get", "lookup", "receipt")
 JOB_VIEWS: Final = frozenset(name for name, kind in KINDS.items() if kind.shows_job != "no")
 # What a step of a plan may send.
 IN_PLANS: Final = frozenset(

@@ -10,7 +10,7 @@ from ..history.events import Acknowledged, Answered, Arrived, Event, Reading, Re
 from ..history.store import History
 from ..history.story import SUCCESS, Call, Story
 from ..model import faults
-from ..model.operations import Role
+from ..model.operations import READING_BACK, Role
 from ..model.plan import LOOKUP_CHECK, OPENING_CHECK
 from ..rules.applicability import TO_ADD
 from ..targetfile.placeholders import FIGURE_READS, MONEY_READS, TEXT_READS
@@ -36,6 +36,7 @@ def check_lines(
             read = ", ".join(f"{name} = {_brief(value)}" for name, value in each.read.items())
             yield f"           read: {read}", "dim"
     changes: set[str] = set()
+    seen: set[str] = set()
     for story in (each for each in history.stories() if each.began.purpose == "check"):
         if story.began.spec.name == OPENING_CHECK:
             events: Iterable[Event] = (
@@ -45,7 +46,8 @@ def check_lines(
             if events := list(_after_the_doubt(story)):
                 yield "When the provider's reply is lost:", "bold"
         else:
-            events = _new_changes(story, changes)
+            events = (*_new_views(story, seen), *_new_changes(story, changes))
+        seen |= {call.sent.operation for call in story.calls}
         for event in events:
             yield from _exchange(story, event)
     yield "", ""
@@ -117,6 +119,13 @@ def _after_the_doubt(story: Story) -> Iterator[Event]:
         yield from filter(None, (visit.arrived, visit.answer, *later[-1:]))
 
 
+def _new_views(story: Story, seen: set[str]) -> Iterator[Event]:
+    """The last call of each request that reads a job back, if no earlier check sent it."""
+    views = {c.sent.operation: c for c in story.calls if c.sent.kind in READING_BACK}
+    for name, call in views.items():
+        yield from filter(None, (call.sent, call.reply)) if name not in seen else ()
+
+
 def _new_changes(story: Story, shown: set[str]) -> Iterator[Event]:
     """The first success of each change to a payment, with all that came of it."""
     for call in story.calls:
@@ -170,7 +179,8 @@ def _exchange(story: Story, event: Event) -> Iterator[Line]:
 
 
 def _values(story: Story, reading: Reading, role: Role) -> str:
-    says_nothing = reading.outcome == "committed" and role in (Role.BOOKS, Role.OPEN, Role.PREPARE)
+    is_no_job = role in (Role.BOOKS, Role.OPEN, Role.PREPARE) or reading.statuses
+    says_nothing = reading.outcome == "committed" and is_no_job
     shown: list[str] = [] if says_nothing else [reading.outcome]
     for name in sorted(TEXT_READS | MONEY_READS | FIGURE_READS):
         if (value := getattr(reading, name)) is not None:

@@ -28,6 +28,10 @@ TO_ADD: Final = {
     "artifact": "no reply gave an `artifact` link on a host that may be called",
     "signed-artifact": "no artifact link was signed in its query",
     "stated-amount": "no reply carried a receipt to read",
+    "priced-poll": "read what a poll itself costs, as its `amount` or `price`",
+    "refunds": "set `refunds = true` in [terms], if what fails costs nothing",
+    "own-queue": "the publisher accepts work for later, and answers for it",
+    "answerable": "add a [witness.lookup], or `deduplicates = true`, if the publisher has either",
     "act.trace": "read `trace` from the act's reply",
     "receipt.trace": "add [operations.receipt], and read its `trace`",
     "declared": "name a manifest or tool manual in [declared]",
@@ -83,7 +87,7 @@ UNEXPECTED: Final = frozenset(
 )
 # A target that lacks one of these does not do that kind of thing, whatever its file says.
 OF_THE_TARGET: Final = frozenset(
-    {"deferred", "artifact", "signed-artifact", "reserves", "cancellation"}
+    {"deferred", "artifact", "signed-artifact", "reserves", "cancellation", "own-queue"}
 )
 
 

@@ -106,7 +106,7 @@ def bad_acceptance(story: Story) -> Verdicts:
     "paid-poll",
     broken_when="collecting a deferred result costs money",
     hint="The charge settles at acceptance. A poll has amount 0 and no priced preview.",
-    needs="deferred poll",
+    needs="deferred poll priced-poll",
     echoes="double-charge wrong-amount",
 )
 def paid_poll(story: Story) -> Verdicts:

@@ -1,15 +1,21 @@
 """The rules of a platform, which takes a buyer's payment and calls a publisher."""
 
 from decimal import Decimal
+from typing import Final
 
 from ..history.events import Reading
 from ..history.story import NEVER, SUCCESS, Call, IntentTrace, ProviderCall, Story, per_story
 from ..model.money import ZERO
-from . import access, amounts, deferred, effects, ledger
+from . import access, amounts, deferred, effects, failures, ledger
 from .blame import is_multiple
 from .books import Discrepancy, Statement, judged, read_books
 from .quotes import quotes
 from .rule import KEPT, Breach, Check, Verdicts, after_patience, rule
+
+NOT_DEFERRED: Final = (
+    "Mark a purchase as deferred only on the publisher's whole acceptance. If this state only says"
+    " that the platform is still trying, map it to `in-progress`."
+)
 
 
 @rule(
@@ -79,12 +85,12 @@ def unsettled_acceptance(story: Story) -> Verdicts:
 
 
 def _invented_deferral(story: Story) -> Verdicts:
-    for subject in story.subjects:
+    for subject in story.subjects if not story.terms.has("own-queue") else ():
         for call in subject.views:
             accepted = any(visit.committed_at < call.end for visit in subject.visits)
             if call.outcome == "accepted" and call.reading.mapped and not accepted:
                 message = "deferred, and the publisher had accepted nothing"
-                yield Breach(message, call.last, "invented", call)
+                yield Breach(message, call.last, "invented", call, hint=NOT_DEFERRED)
 
 
 def _guessed_delivery(story: Story) -> Verdicts:
@@ -204,6 +210,11 @@ cross_caller = access.cross_caller.also(
     lambda story: judged(_statements(story), "cross-caller", lambda _: False)
 )
 invented_success = effects.invented_success.also(_invented_deferral, _guessed_delivery)
+# A platform that cannot ask its publisher may choose to refund a purchase in doubt.
+invented_failure = failures.invented_failure.needing(
+    "witness", "own-queue", "failed", "refunds", "answerable"
+)
+lost_work = deferred.lost_work.needing("witness", "own-queue", "deferred")
 double_charge = ledger.double_charge.using(_by_the_charges("double-charge", times=2))
 unbilled_effect = ledger.unbilled_effect.using(_by_the_charges("unbilled-effect"))
 wrong_amount = amounts.wrong_amount.using(

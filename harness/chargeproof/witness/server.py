@@ -187,6 +187,7 @@ class Witness:
         stub = route.kind == "stub"
         if intent is None or (stub and (route.harmless or request.method in ("GET", "HEAD"))):
             return view.answer(route)
+        view = view.adding(ref=intent.ref)
         arrived = self.provider.arrival(intent, *matched, request, None)
         self.provider.record.know(view.values["id"], intent)  # the act may bring only the token
         point = Point(route=matched[0])

@@ -5,6 +5,7 @@ from rules.histories.case import broken, cases, kept, suspected, untried, waitin
 
 from chargeproof.history.events import Reading
 from support.stories import (
+    PAST_LEASE,
     act,
     books,
     call,
@@ -29,6 +30,8 @@ REPLAY = act("committed", evidence="e1")
 QUEUED = provider(token="t1", note="queued")
 DEFERRED = act("accepted", QUEUED, mapped=True)
 DENIED = act("failed", declined(token="t1"), mapped=True)
+IN_QUEUE = act("accepted", mapped=True)
+REFUNDED_IN_DOUBT = act("failed", lost(token="t1"), mapped=True)
 RECEIPT = partial(call, "receipt", "committed")
 
 FUNDED = (funded(4), funded(4, "B"))
@@ -141,6 +144,33 @@ CASES = (
         kept("it was looked up", *PAID, act("committed", lost(token="t1"), looked_up("e1"))),
         kept("it was delivered", *PAID, DONE),
         untried("a plain 202 only says that work follows", *PAID, act("accepted")),
+    )
+    + cases(
+        "platform",
+        "invented-failure",
+        broken("what was done is refunded", *PAID, REFUNDED_IN_DOUBT, having="own-queue refunds"),
+        kept("what was denied is refunded", *PAID, DENIED, having="own-queue refunds"),
+        untried("no refund is promised", *PAID, REFUNDED_IN_DOUBT, having="own-queue"),
+        untried(
+            "the publisher cannot be asked",
+            *(*PAID, REFUNDED_IN_DOUBT),
+            having="own-queue refunds",
+            without="answerable",
+        ),
+    )
+    + cases(
+        "platform",
+        "lost-work",
+        suspected(
+            "it stays in the platform's queue",
+            *(*PAID, IN_QUEUE, wait(), IN_QUEUE, wait(PAST_LEASE), poll("accepted")),
+            having="own-queue",
+        ),
+        kept(
+            "the queue is worked off",
+            *(*PAID, IN_QUEUE, provider(token="t1"), poll("committed", evidence="e1")),
+            having="own-queue",
+        ),
     )
     + cases(
         "platform",

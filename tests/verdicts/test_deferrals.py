@@ -1,0 +1,60 @@
+"""Accepted work of other shapes than Siglume's: a platform's own queue, and a poll by GET."""
+
+import threading
+
+import pytest
+
+from support.shop import PROVIDER_ERRORS
+
+STATES = {"committed": "done", "accepted": "queued", "failed": "refunded"}
+
+
+@pytest.fixture
+def queue(bench, shop):
+    """A service that answers at once, and then tries its provider as often as `shop.tries`."""
+    orders, shop.tries, shop.in_doubt = {}, 3, "queued"
+
+    def work(key, order):
+        for _ in range(shop.tries):
+            try:
+                made = shop.ask_provider("/effects", order, {"Idempotency-Key": key})
+            except PROVIDER_ERRORS:
+                continue
+            orders[key] |= {"state": "done", "id": made["id"]}
+            return
+        orders[key]["state"] = shop.in_doubt
+
+    def accept(request):
+        if (key := shop.key_of(request)) not in orders:
+            orders[key] = {"state": "queued", "amount": 1200}
+            threading.Timer(0.05, work, (key, request.json)).start()
+        return 200, orders[key]
+
+    shop.routes |= {"POST /charges": accept, "GET /orders": lambda r: (200, orders[r.query["key"]])}
+    bench.act["json"]["amount"] = 1200
+    bench.act |= {"states": STATES, "read": bench.act["read"] | {"state": "$response.body#/state"}}
+    bench.file["operations"]["poll"] = {"request": "GET /orders?key={key}"}
+    bench.file["witness"]["effect"]["deduplicates"] = True
+    bench.file |= {"contract": "platform", "terms": {"price": 1200, "refunds": True}}
+    bench.file["terms"]["job-within"] = "500ms"
+    return shop
+
+
+@pytest.mark.parametrize(
+    ("tries", "in_doubt", "broken"),
+    [(3, "queued", []), (1, "queued", ["lost-work"]), (1, "refunded", ["invented-failure"])],
+)
+def test_a_platforms_own_queue_must_end_in_the_truth(
+    bench, queue, unshrunk, tries, in_doubt, broken
+):
+    queue.tries, queue.in_doubt = tries, in_doubt
+    ran = bench.replay({"fault": "provider-reply-lost"})
+    assert (ran.broken, ran.status) == (broken, int(bool(broken))), ran.output
+
+
+@pytest.mark.parametrize(("fee", "broken"), [(None, False), ("$response.body#/amount", True)])
+def test_a_poll_that_shows_the_receipt_has_no_price(bench, queue, unshrunk, fee, broken):
+    bench.file |= {"contract": "prepay", "terms": {}}
+    bench.file["operations"]["poll"]["read"] = {"price": fee} if fee else {}
+    ran = bench.replay({}, {"do": "poll"})
+    assert ran.status != 2 and ("paid-poll" in ran.broken) == broken, ran.output
