@@ -153,6 +153,11 @@ def test_a_variant_with_other_content_must_not_get_the_first_result(bench, shop)
     bench.sweep().assert_passed()
 
 
+def test_a_variant_with_other_content_may_have_another_price_if_it_comes_first(bench, shop):
+    bench.act["variants"] = {"dearer": {"is": "other-content", "set": {"/json/amount": 5000}}}
+    bench.replay({"form": "dearer"}, {}, {"intent": "b"}).assert_passed()
+
+
 @pytest.mark.usefixtures("unshrunk")
 def test_a_variant_on_the_same_account_spends_the_same_budget(bench, gateway):
     bench.act["json"]["room"] = "first"

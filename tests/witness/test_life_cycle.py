@@ -303,7 +303,7 @@ refusals.unknown = { status = 200, reply = { status = "closed" } }
 def test_a_lookup_that_bars_stops_a_call_in_flight_and_lets_a_commit_stand(witness, meanwhile):
     rig = witness(JOBS + CLOSING)
     intent = rig.intent(Aim(park="before-commit"))
-    call = meanwhile(rig.post, "/jobs", "the-first-key", ref=intent.ref)
+    call = meanwhile(rig.post, "/jobs", ours="the-first-key", ref=intent.ref)
     intent.parked()
     assert rig.post("/close", of="the-first-key").json() == {"status": "closed"}
     intent.release()

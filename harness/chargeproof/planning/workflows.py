@@ -194,6 +194,9 @@ def _for_one_request(choices: StepChoices) -> Iterator[Plan]:
     for doubt in (*DOUBTS, Step(fault="provider-late")) if terms.has("paid-once") else ():
         yield plan(doubt, Step(change="key"), a=Intent(gives_up=True))
     yield plan(Step(do="fund", amount=Decimal(30), fault="burst"), Step(do="balance"))
+    if terms.binds("balance"):  # what is given back must not overwrite what was spent meanwhile
+        declined = replace(PARKED[0], fault="provider-decline")
+        yield plan(declined, RIVAL, a=FITS_BESIDE, b=FITS_BESIDE)
     yield plan(ACT, ACT, a=Intent(amount=Decimal("19.99")))
     for stream in (False, True):  # a busy target may read several pieces at once
         yield from [plan(ACT, a=Intent(sliced=True, stream=stream))] * RACE_TRIES

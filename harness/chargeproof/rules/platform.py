@@ -174,7 +174,7 @@ def _compare(story: Story, call: Call, start: int) -> Discrepancy | None:
 
 @per_story
 def _statements(story: Story) -> list[Statement]:
-    unusual = any(call.unusual for call in story.calls)
+    unusual = any(call.unusual for call in story.calls) or story.unmodelled()
     priced = story.terms.price or any(call.reading.price is not None for call in quotes(story))
     served = any(call.outcome in SUCCESS for call in story.of_kind("act"))
     return [] if unusual or (served and not priced) else read_books(story, _compare)

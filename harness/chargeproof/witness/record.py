@@ -163,7 +163,8 @@ class Record:
         self.sole: WatchedIntent | None = None  # takes unmarked calls, while one plan runs alone
         self.unmarked = 0  # how many calls it has taken
         self.recent: deque[Entry] = deque(maxlen=LISTED_AT_MOST)
-        self.barred: set[str] = set()  # keys that a reversal or a lookup has ruled out
+        self._barred: set[str] = set()  # keys that a reversal or a lookup has ruled out
+        self._barred_anywhere: set[str] = set()  # those of them that no request holds by chance
         # The lookups' parameters that have held a name which only one intent had sent.
         self.key_parameters: set[tuple[str, str]] = set()
         self._named: dict[str, WatchedIntent] = {}
@@ -205,10 +206,12 @@ class Record:
             self._referred_to[entry.reference] = entry.intent
 
     def bar(self, key: str | None, request: Message) -> None:
-        self.barred |= {key} if key else self.named(request)[1]
+        self._barred |= {key} if key else self.named(request)[1]
+        self._barred_anywhere |= {key} if key and len(key) >= SHORTEST_NAME else set()
 
     def is_barred(self, entry: Entry) -> bool:
-        return bool(self.barred) and not self.barred.isdisjoint((entry.key, entry.reference))
+        names = self.named(entry.request)[1] if self._barred_anywhere else ()
+        return entry.key in self._barred or not self._barred_anywhere.isdisjoint(names)
 
     def changed_by(self, route: Route, request: Message) -> WatchedIntent | None:
         """The intent that a call names, or else the last with the reference that it asks for."""
