@@ -153,6 +153,26 @@ def test_a_variant_with_other_content_must_not_get_the_first_result(bench, shop)
     bench.sweep().assert_passed()
 
 
+def test_digits_mark_an_intent_where_only_numbers_reach_the_provider(bench, shop):
+    bench.act["json"]["reference"] = "+254{digits}"
+    ran = bench.sweep(faults="burst")
+    ran.assert_passed()
+    assert "take turns" not in ran.output and ran.statuses["changed-content"] == "passed"
+    bench.act["json"]["reference"] = "+254700111222"
+    assert "Plans take turns" in bench.check().output
+
+
+def test_no_job_is_smaller_than_the_gateway_takes(bench, gateway):
+    run = gateway.routes["POST /jobs"]
+    ceiling = next(name for name, value in bench.act["json"].items() if value == "{amount}")
+    gateway.routes["POST /jobs"] = lambda r: (422, {}) if r.json[ceiling] < 300 else run(r)
+    nearly_all = {"a": {"amount": "19", "cost": "19"}}
+    bench.file.setdefault("terms", {})["min-ceiling"] = 3
+    bench.replay({}, intents=nearly_all).assert_passed()
+    del bench.file["terms"]["min-ceiling"]
+    assert bench.replay({}, intents=nearly_all).status in (1, 3)
+
+
 def test_a_variant_with_other_content_may_have_another_price_if_it_comes_first(bench, shop):
     bench.act["variants"] = {"dearer": {"is": "other-content", "set": {"/json/amount": 5000}}}
     bench.replay({"form": "dearer"}, {}, {"intent": "b"}).assert_passed()

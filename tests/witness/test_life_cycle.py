@@ -268,6 +268,13 @@ def test_a_reversal_that_bars_always_succeeds_and_undoes_once(witness):
     assert rig.post("/jobs", "another-key", ref=intent.ref).status_code == 200
 
 
+def test_a_bar_may_answer_otherwise_when_it_finds_nothing(witness):
+    rig = witness(JOBS + BARS + 'refusals.unknown = { status = 200, reply.status = "blocked" }')
+    rig.post("/jobs", "the-first-key", ref=rig.intent().ref, amount=500)
+    said = [rig.post("/reversals", of=key).json()["status"] for key in ("the-first-key", "unseen")]
+    assert said == ["reversed", "blocked"]
+
+
 def test_a_bar_stops_a_call_that_is_already_in_flight(witness, meanwhile):
     rig = witness(JOBS + BARS)
     intent = rig.intent(Aim(park="before-commit"))

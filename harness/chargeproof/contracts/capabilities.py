@@ -78,7 +78,7 @@ def is_opened_by_order(file: TargetFile) -> bool:
 
 def capabilities(file: TargetFile, contract: Contract, terms: Terms) -> frozenset[str]:
     act = next(iter(of_kind(file, MAIN).values()))
-    sent = set(names(act.templates()))
+    sent = _placeholders(act.templates())
     kinds = {operation.kind for operation in file.operations.values()}
     reads = {(op.kind, name) for op in file.operations.values() for name in _reads(op)}
     effects = routes(file, *PAYING)
@@ -90,8 +90,8 @@ def capabilities(file: TargetFile, contract: Contract, terms: Terms) -> frozense
     )
     replied = {name for route in effects for name in route.shown}
     per_intent = [each for each in file.setup.values() if each.per == "intent"]
-    saved = set(names([each.templates() for each in per_intent]))
-    quoted = set(names([each.templates() for each in of_kind(file, "quote").values()]))
+    saved = _placeholders([each.templates() for each in per_intent])
+    quoted = _placeholders([each.templates() for each in of_kind(file, "quote").values()])
     has_key = bool(sent & {"key", "intent", "token"}) or ("quote" in kinds and "id" in sent)
     # Under a ledger, a request with no key is new work each time, whatever it names.
     orders = "ledger" not in contract.capabilities and any(
@@ -114,6 +114,7 @@ def capabilities(file: TargetFile, contract: Contract, terms: Terms) -> frozense
         "order-is-intent": orders and not has_key,
         "keyed-order": keyed_order,
         "marker": counter.placeholders & own_names if counter else is_marked,
+        "digits": "digits" in sent | saved | quoted,
         "counted": counter,
         "content": sent & {"amount", "ref"}
         or any(variant.is_ == "other-content" for variant in act.variants.values()),
@@ -198,6 +199,12 @@ def _of_target(file: TargetFile, terms: Terms, kinds: set[str]) -> dict[Capabili
         "assumed-lease": "lease" not in target.model_fields_set,
         "assumed-watch": "watch" not in target.model_fields_set,
     }
+
+
+def _placeholders(templates: object) -> set[str]:
+    """`{digits}` is the marker in another form."""
+    found = set(names(templates))
+    return found | {"ref"} if "digits" in found else found
 
 
 def _is_priced(poll: Operation, act: Operation) -> bool:

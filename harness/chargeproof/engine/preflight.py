@@ -27,7 +27,7 @@ SELF_EVIDENT: Final = frozenset({"draft-as-result", "bad-acceptance", "quote-eff
 SHOWN_CALLS: Final = 3
 TAKING_TURNS: Final = (
     "Plans take turns, which is slow and leaves out races between intents, since a provider call"
-    " came with no marker. Send {ref} in a field that reaches the provider in its first call."
+    " came with no marker. Send {ref}, or {digits}, in a field that reaches the provider at once."
 )
 NO_QUOTE: Final = (
     "If the listing is not prepay, set `quote = false` in [operations], and take {token} out of"

@@ -34,6 +34,7 @@ Capability = Literal[
     "keyed-order",
     "paid-once",
     "marker",
+    "digits",
     "content",
     "result",
     "amount",

@@ -68,6 +68,7 @@ class Terms(Struct, frozen=True, kw_only=True):
 
     budget: Decimal = Decimal(20)
     hold_factor: Decimal = Decimal(1)  # zero for a gateway that reserves nothing
+    min_ceiling: Decimal | None = None
     max_ceiling: Decimal | None = None
     allowance: Decimal = ZERO
     tolerance: Decimal = ZERO

@@ -180,7 +180,7 @@ def _exchange(story: Story, event: Event) -> Iterator[Line]:
 
 def _values(story: Story, reading: Reading, role: Role) -> str:
     is_no_job = role in (Role.BOOKS, Role.OPEN, Role.PREPARE) or reading.statuses
-    says_nothing = reading.outcome == "committed" and is_no_job
+    says_nothing = (reading.outcome == "committed" and is_no_job) or role is Role.DOWNLOAD
     shown: list[str] = [] if says_nothing else [reading.outcome]
     for name in sorted(TEXT_READS | MONEY_READS | FIGURE_READS):
         if (value := getattr(reading, name)) is not None:

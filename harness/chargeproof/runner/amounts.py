@@ -57,7 +57,8 @@ class Amounts:
     def smallest(self, intent: Intent) -> Decimal:
         money = self.money(intent.operation)
         in_tokens = self._prices and money.format == "units"
-        return money.unit(intent.currency) * (LEAST_LIMIT if in_tokens else 1)
+        least = money.unit(intent.currency) * (LEAST_LIMIT if in_tokens else 1)
+        return max(least, self._terms.min_ceiling or least)
 
     def padding(self, bound: BoundIntent) -> int:
         """How many tokens to add to its prompt."""

@@ -212,7 +212,7 @@ class Bindings:
             marker.spec = bound.intent
             if self.terms.has("ledger"):
                 marker.ceiling, marker.cost = bound.amount, bound.cost
-            self.markers[ref] = self.session.record.watch(marker)
+            self.markers[ref] = self.session.record.watch(marker, self.terms.has("digits"))
         marker = self.markers[ref]
         marker.currency = currency if amount is not None and not marker.entries else marker.currency
         if amount is not None and marker.ceiling is not None:

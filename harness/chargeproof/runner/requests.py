@@ -20,6 +20,7 @@ from ..transport.client import Heard, parse_url
 from ..transport.outgoing import Filled, Outgoing, filled
 from ..transport.signing import place_of, signed
 from ..witness.models import HALFWAY, LAST_WORD
+from ..witness.record import digits_of
 from .amounts import Amounts
 from .attempt import Attempt, new_uuid
 
@@ -61,6 +62,7 @@ class Requests:
             **account.values,
             "key": attempt.key,
             "ref": attempt.marker.ref,
+            "digits": digits_of(attempt.marker.ref),
             "intent": bound.uuid,
             "amount": None if amount is None else money.write(amount, attempt.currency),
             "currency": currency.upper() if session.file.money.capitals else currency,

@@ -19,6 +19,7 @@ NOTHING: Final[frozenset[str]] = frozenset()
 ANYWHERE: Final = frozenset({"port", "witness", "scratch", "python"})
 IN_REQUESTS: Final = frozenset(
     {"key", "ref", "intent", "amount", "currency", "stream", "choices", "funding", "nonce", "now"}
+    | {"digits"}
     | {"id", "token", "job", "account", "order", "alias", "starter", "owner", "seconds"}
 )
 IN_REPLIES: Final = frozenset(

@@ -100,6 +100,8 @@ class TermsTable(Table):
     """What each account is funded with, or has."""
     hold_factor: Amount | None = None
     """The hold, as a multiple of the ceiling. 0 for a gateway that reserves nothing."""
+    min_ceiling: Annotated[Amount, Field(gt=0)] | None = None
+    """The smallest ceiling that the API takes."""
     max_ceiling: Annotated[Amount, Field(gt=0)] | None = None
     allowance: Amount | None = None
     """How far past its budget an account may go."""

@@ -119,7 +119,8 @@ class Changes:
         view = self._views.blank(route, request)
         if route.if_unknown == "bars":
             self._note_bar(route, request)
-        elif not route.receipt or "unknown" in route.refusals:
+            return self._barring(route, request, known=False)
+        if not route.receipt or "unknown" in route.refusals:
             return view.refusal(route, "unknown")
         return view.answer(route)
 
@@ -190,7 +191,11 @@ class Changes:
             if self._life.create(reversal, payment, kind) is None:
                 self._life.proceed(reversal)
                 outcome = outcome or self.success(reversal)
-        return outcome or Outcome(self._views.blank(entry.route, entry.request).answer(entry.route))
+        return outcome or Outcome(self._barring(entry.route, entry.request, known=bool(payments)))
+
+    def _barring(self, route: Route, request: Message, known: bool) -> Answer:
+        reply = route if known else route.refusals.get("unknown", route)
+        return self._views.blank(route, request).answer(reply)
 
     def _note_bar(self, route: Route, request: Message) -> None:
         self._provider.record.bar(text_at(route.read.get("object", []), request), request)

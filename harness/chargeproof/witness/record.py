@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
+from itertools import chain
 from typing import Any, Final
 from urllib.parse import unquote
 
@@ -24,6 +25,8 @@ from ..targetfile.witness import Refusal, Route
 from .arming import ArmedFaults
 
 MARKER: Final = re.compile(r"cp[0-9a-f]{14}", re.IGNORECASE)
+# The marker's other form. It may follow a prefix, as in a phone number.
+DIGITS: Final = re.compile(r"[0-9]{12}(?![0-9])")
 NAME: Final = re.compile(r"[\w.:-]+")
 ISSUED_ID: Final = re.compile(r"[0-9]{18}")
 # The long runs of a name, which survive whatever prefix a target adds. A UUID ends in one.
@@ -34,6 +37,10 @@ SHORTEST_NAME: Final = 8  # a shorter one may turn up by chance
 
 def new_marker() -> str:
     return f"cp{secrets.token_hex(7)}"
+
+
+def digits_of(marker: str) -> str:
+    return str(10**11 + int(marker[2:], 16) % (9 * 10**11))
 
 
 def new_id() -> str:
@@ -168,11 +175,14 @@ class Record:
         # The lookups' parameters that have held a name which only one intent had sent.
         self.key_parameters: set[tuple[str, str]] = set()
         self._named: dict[str, WatchedIntent] = {}
+        self._by_digits: dict[str, WatchedIntent] = {}
         self._shared: set[str] = set()
         self._referred_to: dict[str, WatchedIntent] = {}
         self._in_stores: dict[str, WatchedIntent] = {}
 
-    def watch(self, intent: WatchedIntent) -> WatchedIntent:
+    def watch(self, intent: WatchedIntent, by_digits: bool = False) -> WatchedIntent:
+        if by_digits:
+            self._by_digits.setdefault(digits_of(intent.ref), intent)
         return self.intents.setdefault(intent.ref, intent)
 
     def know(self, name: str, intent: WatchedIntent) -> None:
@@ -228,7 +238,8 @@ class Record:
 
     def marked(self, text: str) -> WatchedIntent | None:
         found = (self.intents.get(ref.lower()) for ref in MARKER.findall(text))
-        return next(filter(None, found), None)
+        numbered = map(self._by_digits.get, DIGITS.findall(text) if self._by_digits else ())
+        return next(filter(None, chain(found, numbered)), None)
 
     def named(self, request: Message) -> tuple[WatchedIntent | None, set[str]]:
         """The intent that a request names, and every name in the request."""
