@@ -4,6 +4,9 @@ import threading
 
 import pytest
 
+from chargeproof.engine import phases
+from chargeproof.model.plan import Plan, Step
+from chargeproof.planning.workflows import Workflow
 from support.shop import PROVIDER_ERRORS
 
 STATES = {"committed": "done", "accepted": "queued", "failed": "refunded"}
@@ -58,3 +61,18 @@ def test_a_poll_that_shows_the_receipt_has_no_price(bench, queue, unshrunk, fee,
     bench.file["operations"]["poll"]["read"] = {"price": fee} if fee else {}
     ran = bench.replay({}, {"do": "poll"})
     assert ran.status != 2 and ("paid-poll" in ran.broken) == broken, ran.output
+
+
+def test_watches_take_turns_if_unmarked_calls_come_in_the_background(bench, queue, monkeypatch):
+    doubts = (Step(fault="provider-reply-lost"), Step(fault="provider-error"))
+    few = [Workflow(Plan(steps=(step,))) for step in doubts]
+    monkeypatch.setattr(phases, "workflows", lambda *_: few)
+    monkeypatch.setattr(phases.scenarios, "shipped", lambda _: [])
+    bench.file |= {"contract": "idempotent", "terms": {}}
+    bench.act["json"]["reference"] = "the same for all"
+    bench.target["watch"] = "300ms"
+    ran = bench.sweep(faults="provider-reply-lost,provider-error")
+    first, second = ran.events("watched")
+    [ended] = (event for event in ran.events("ended") if event["plan"] == first["plan"])
+    [began] = (event for event in ran.events("began") if event["plan"] == second["plan"])
+    assert ended["seq"] < began["seq"]

@@ -74,6 +74,15 @@ def test_check_shows_a_lookup_that_only_doubt_leads_to(bench, asking):
     assert (ran.status, "did not reach" in ran.output) == (0, False)
 
 
+def test_a_lookup_tells_only_the_lies_that_the_file_names(bench, asking):
+    bench.file["witness"]["lookup"]["may-lie"] = ["Empty"]
+    lost = {"fault": "provider-reply-lost"}
+    ran = bench.replay(lost, {"fault": "provider-lookup", "variant": "mismatched"})
+    assert ran.status == 2 and "names `mismatched`" in ran.output
+    ran = bench.replay(lost, {"fault": "provider-lookup", "variant": "empty"})
+    assert ran.broken == ["double-effect"]
+
+
 def test_another_job_has_none_of_the_names_that_it_was_asked_for_by(bench, shop, asking):
     item = {"id": "{id}", "ours": "$request.body#/ours", "asked": "{key}", "ref": "{ref}"}
     bench.file["witness"]["lookup"] |= {"may-lie": True, "item": item}

@@ -74,7 +74,7 @@ def test_a_wrong_name_is_refused_at_its_line(bench, place, mistake, fix, others)
         ({"#effect": "unique-reference = true"}, "read.reference"),
         ({**STRIPE, "#effect": "ignores-content = true"}, "Keep one"),
         ({"#callback": 'sign = { scheme = "adyen", secret = "00", header = "X" }'}, "in the body"),
-        ({"#effect": 'if-unknown = "bars"'}, 'kind = "void" or "refund"'),
+        ({"#effect": 'if-unknown = "bars"'}, 'kind = "void", "refund" or "lookup"'),
         ({"#effect": 'templates = { a = "{b}", b = "{a}" }'}, "Break the circle"),
         ({"#effect": 'events.done.on = "succeeded"'}, "event = {"),
         ({"#effect": 'like = "reversal"', "#reversal": 'like = "effect"'}, "Take one `like` out"),

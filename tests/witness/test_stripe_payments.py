@@ -95,6 +95,16 @@ def test_a_canceled_intent_goes_no_further(merchant, options):
         assert refused(action, intent.id).code == "payment_intent_unexpected_state"
 
 
+def test_an_intent_whose_payment_failed_can_be_canceled_once(merchant):
+    shop = merchant()
+    shop.work.arm("provider-decline")
+    failed = refused(shop.intent, confirm=True, kind=stripe.CardError).error.payment_intent
+    shop.rig.do(shop.work.watched.armed.disarm)
+    assert failed.status == "requires_payment_method"
+    assert shop.intents.cancel(failed.id).status == shop.intents.retrieve(failed.id).status
+    assert refused(shop.intents.cancel, failed.id).error.payment_intent.status == "canceled"
+
+
 def test_an_uncaptured_charge_is_captured_or_else_released_by_a_refund(merchant):
     shop, figures = merchant(), "status paid captured amount_captured refunded amount_refunded"
     kept, released = shop.charge(capture=False), shop.charge(capture=False)

@@ -1,7 +1,7 @@
 """Reading off a target file what it gives the means to do, and which faults can fire."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Final
 
 from ..history.secrets import SENSITIVE_NAME
@@ -10,6 +10,7 @@ from ..model import faults
 from ..model.capabilities import Capability
 from ..model.operations import CHANGES, KINDS, MAIN, Role
 from ..model.terms import Terms
+from ..targetfile.placeholders import IN_REQUESTS
 from ..targetfile.requests import Operation, Setup
 from ..targetfile.schema import Caller, TargetFile
 from ..targetfile.template import names, strings
@@ -173,6 +174,7 @@ def capabilities(file: TargetFile, contract: Contract, terms: Terms) -> frozense
             for family, name in (("part", "amount"), ("keyed", "key"))
             if operation.kind in CHANGES
         },
+        **{f"lie.{lie}": True for r in routes(file, "lookup") for lie in _lies(r, contract)},
         **{f"uncapped.{r.kind}": True for r in routes(file, "capture", "refund") if not r.capped},
         **{f"{kind}.{name}": True for kind, name in reads if kind in ("quote", MAIN, "receipt")},
     }
@@ -207,6 +209,11 @@ def _placeholders(templates: object) -> set[str]:
     return found | {"ref"} if "digits" in found else found
 
 
+def _lies(lookup: Route, contract: Contract) -> Sequence[str]:
+    told = contract.lookups_lie if lookup.may_lie is None else lookup.may_lie
+    return faults.LIES if told is True else told or ()
+
+
 def _is_priced(poll: Operation, act: Operation) -> bool:
     """A poll with a route of its own that is read like the act only shows the act's receipt."""
     return poll.request == act.request or any(
@@ -235,9 +242,6 @@ def _of_provider(witness: Witness, contract: Contract) -> dict[Capability, objec
         "provider-lookup": lookups and not witness.forward,
         "lookup-by-name": lists or any("key" in route.read for route in lookups),
         "search": any("key" not in route.read for route in lists),
-        "lying-lookup": any(
-            contract.lookups_lie if route.may_lie is None else route.may_lie for route in lookups
-        ),
         "webhook": witness.callback,
         "signed-webhook": any(map(_is_guarded, witness.callback)),
         "other-success": accepts,
@@ -309,8 +313,11 @@ def _parts(file: TargetFile, contract: Contract, keyed: bool) -> Iterator[str]:
         yield "stranger"
     owned = {"id", "token", "job"} | ({"account", "intent"} if has_accounts else set())
     owned |= {name for fund in of_kind(file, "fund").values() for name in fund.read}
+    # A buyer's return is let in by a value from its link, which no intruder would have.
+    in_links = {name for act in of_kind(file, MAIN).values() for name in act.read} - owned
     for operation in file.operations.values():
-        if owned.intersection(names(operation.templates())):
+        sent = set(names(operation.templates()))
+        if sent & owned and not (operation.kind == "approve" and sent & in_links - IN_REQUESTS):
             yield f"intrude.{operation.kind}"
             kind = KINDS[operation.kind]
             if kind.about_intent or kind.role is Role.BOOKS:  # anyone may pay into an account

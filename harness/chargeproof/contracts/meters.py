@@ -7,6 +7,7 @@ from typing import Final
 
 from msgspec.structs import replace
 
+from ..model.faults import ERROR_EVENT
 from ..model.plan import NOMINAL_BUDGET, Intent, Plan, Step
 from ..model.profile import Profile
 from ..model.terms import Terms
@@ -87,6 +88,7 @@ def _tokens() -> Iterator[Plan]:
     yield plan(ACT, a=replace(LONG, cached=True, stream=True))
     yield plan(Step(fault="client-abort", park="after-commit"), a=replace(LONG, stream=True))
     yield plan(Step(fault="provider-reply-lost"), a=replace(LONG, amount=Decimal(1)))
+    yield plan(Step(fault="provider-reply-lost", variant=ERROR_EVENT), a=Intent(stream=True))
     yield plan(RIVALS, b=Intent(ceiling=False, cost=Decimal(12)))
     yield plan(RIVALS, b=Intent(stream=True, billing="greedy"))
 
@@ -109,6 +111,7 @@ def _periods(terms: Terms) -> Iterator[Plan]:
     yield plan(Step(fault="provider-reply-lost"), EDGE, RIVAL)
     yield in_turn(count, DEAR, (), EDGE, ACT)
     yield in_turn(count, DEAR, (ACT, EDGE))
+    yield in_turn(count, DEAR, (ACT, Step(do="wait", variant="idle-periods")))
     for park in ("before-commit", "after-commit"):
         yield plan(Step(park=park), Step(do="wait", variant="across-call"), RIVAL)
     for _ in range(RACE_TRIES):

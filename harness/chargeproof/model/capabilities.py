@@ -74,7 +74,6 @@ Capability = Literal[
     "provider-lookup",
     "lookup-by-name",
     "search",
-    "lying-lookup",
     "webhook",
     "signed-webhook",
     "other-success",
@@ -137,7 +136,17 @@ Capability = Literal[
 ]
 # Each of these is followed by a dot and a name, as in `change.amount` or `intrude.get`.
 Family = Literal[
-    "change", "billing", "role", "intrude", "quote", "act", "receipt", "part", "keyed", "uncapped"
+    "change",
+    "billing",
+    "role",
+    "intrude",
+    "quote",
+    "act",
+    "receipt",
+    "part",
+    "keyed",
+    "uncapped",
+    "lie",
 ]
 
 NAMES: Final = frozenset(get_args(Capability))

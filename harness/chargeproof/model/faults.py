@@ -1,6 +1,6 @@
 """The faults, one row each. A fault's first variant is its default."""
 
-from typing import Final, Literal
+from typing import Final, Literal, get_args
 
 from msgspec import Struct
 
@@ -9,6 +9,9 @@ from .capabilities import Capability
 Site = Literal[
     "caller", "race", "provider", "lookup", "webhook", "process", "link", "store", "clock"
 ]
+
+Lie = Literal["empty", "ambiguous", "mismatched"]
+LIES: Final[tuple[Lie, ...]] = get_args(Lie)
 
 # The fault spares the first provider call, and hits the one that the provider then asks for.
 FURTHER_CALL: Final = "further-call"
@@ -19,6 +22,8 @@ OUTAGE: Final = "outage"
 NEVER_HEALED: Final = (WHEN_ASKED, OUTAGE)
 # The provider call that is parked before its commit dies with the process.
 CALL_LOST: Final = "call-lost"
+# A stream ends cleanly, with an error in place of its second half.
+ERROR_EVENT: Final = "error-event"
 # The process dies as soon as it has answered, before what it has buffered can reach its disk.
 ON_REPLY: Final = "on-reply"
 
@@ -39,7 +44,10 @@ _ERRORS: Final = (
 )
 _BURSTS: Final = ("together", "finishing", "rivals", "two-keys")
 _LOSSES: Final = ("closed", "timeout", "reset")
-_WAITS: Final = ("within-window", "past-window", "within-period", "past-period", "across-call")
+_WAITS: Final = (
+    *("within-window", "past-window"),
+    *("within-period", "past-period", "idle-periods", "across-call"),
+)
 _WITNESS: Final[tuple[Capability, ...]] = ("witness",)
 
 TABLE: Final = {
@@ -62,7 +70,7 @@ TABLE: Final = {
         Fault(
             "provider-reply-lost",
             "provider",
-            ("closed", "cut", FURTHER_CALL),
+            ("closed", "cut", ERROR_EVENT, FURTHER_CALL),
             _WITNESS,
             doubtful=True,
         ),
@@ -81,7 +89,7 @@ TABLE: Final = {
         Fault(
             "provider-lookup",
             "lookup",
-            ("fails", "closed", "unusable", *NEVER_HEALED, "empty", "ambiguous", "mismatched"),
+            ("fails", "closed", "unusable", *NEVER_HEALED, *LIES),
             ("provider-lookup",),
         ),
         Fault(

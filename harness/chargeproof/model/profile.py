@@ -14,7 +14,6 @@ from .terms import Terms
 
 # Steps that only look, and so are skipped, not missed, where the target lacks them.
 OPTIONAL: Final = frozenset(in_role(Role.BOOKS))
-LIES: Final = ("empty", "ambiguous", "mismatched")
 # What a plan may need of the target file, in the user's words.
 NEEDS: Final = {
     "change.amount": "an act that sends {key} and {amount}, to change the amount of a retry",
@@ -40,7 +39,6 @@ NEEDS: Final = {
     "priced-input": "an `input` price in [prices]",
     "optional-ceiling": "a model provider, and a field of the act that is only {amount}",
     "free-route": "a free witness route beside one that bills",
-    "lying-lookup": "a lookup route with may-lie = true",
     "errors-commit": "effect routes with errors-commit = true",
     "lasting-keys": "a contract whose keys never expire",
     "funding": "an act that sends {funding}",
@@ -173,6 +171,8 @@ def _in_words(need: str) -> str:
         return f"a caller of another tenant, and an operation `{name}` that names what is owned"
     if family in ("part", "keyed") and name:
         return f"an operation `{name}` that sends {'{amount}' if family == 'part' else '{key}'}"
+    if family == "lie":
+        return f"a lookup route whose `may-lie` is true, or names `{name}`"
     if family == "role":
         return f"a `role` on the operation `{name}`"
     return NEEDS.get(need, f"[operations.{need}]")
@@ -219,9 +219,9 @@ def _needs_of_aim(aim: Aim) -> Iterator[str]:
     variant = aim.chosen_variant
     if (aim.park or aim.reply) and not (aim.at and aim.at.link):
         yield "witness"
-    if aim.fault == "provider-lookup" and variant in LIES:
-        yield "lying-lookup"
-    if aim.is_error_after_commit:
+    if aim.fault == "provider-lookup" and variant in faults.LIES:
+        yield f"lie.{variant}"
+    if aim.is_error_after_commit or variant == faults.ERROR_EVENT:
         yield "errors-commit"
     if aim.fault == "burst" and variant != "together":
         yield {"rivals": "marker", "two-keys": "change.key"}.get(variant, "witness")
@@ -229,5 +229,5 @@ def _needs_of_aim(aim: Aim) -> Iterator[str]:
         yield "window" if variant.endswith("-window") else "period"
     if variant == "past-window":
         yield from ("lasting-keys", "clock")
-    if variant == "across-call":
+    if variant in ("idle-periods", "across-call"):
         yield "clock"

@@ -47,7 +47,7 @@ def aims_at(profile: Profile, point: Point, kind: str, depth: int) -> Iterator[A
         if name == "provider-error" and depth == 2 and profile.terms.has("command"):
             variants = (*variants, "401")  # a client may take it, unlike a 429, for a definite no
         for variant in variants if depth < 3 else variants[: name in THIRD_FAULTS]:
-            if variant not in (faults.FURTHER_CALL, *faults.NEVER_HEALED):
+            if variant not in (faults.FURTHER_CALL, faults.ERROR_EVENT, *faults.NEVER_HEALED):
                 yield Aim(fault=name, variant=variant, at=point, lasting=name == "store-read-only")
     yield from _other_replies(profile, point, kind) if depth == 1 else ()
 

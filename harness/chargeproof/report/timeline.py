@@ -309,6 +309,8 @@ class _Timeline:
 def _then(visit: ProviderCall) -> str:
     """What became of the provider's reply, if the target did not simply get it."""
     answer = visit.answer
+    if answer and answer.cut and answer.note == faults.ERROR_EVENT:
+        return ", then ended the stream with an error"
     if answer and answer.cut:
         dropped = answer.answer == "dropped"
         return ", then cut the stream" if dropped else ", until the target left the stream"

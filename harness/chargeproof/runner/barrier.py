@@ -21,7 +21,12 @@ GATHER_SECONDS: Final = 5.0
 # Fire this long before the first park would end by itself.
 HEAD_START: Final = 0.05
 WINDOW_SHARES: Final = {"within-window": 0.6, "past-window": 1.1}
-PERIOD_SHARES: Final = {"within-period": 0.3, "past-period": 1.1, "across-call": 1.1}
+PERIOD_SHARES: Final = {
+    "within-period": 0.3,
+    "past-period": 1.1,
+    "idle-periods": 3.1,
+    "across-call": 1.1,
+}
 
 
 @dataclass
@@ -183,7 +188,7 @@ class Barrier:
         session, terms, variant = self.session, self.session.terms, round_.aim.chosen_variant
         seconds = terms.replay_window * WINDOW_SHARES.get(variant, 0)
         seconds += ceil((terms.period or 0) * PERIOD_SHARES.get(variant, 0))
-        if variant == "past-period":  # so that a charge which lags is in the old period
+        if variant in ("past-period", "idle-periods"):  # a charge that lags is of the old period
             await asyncio.sleep(terms.settle_within + HEAD_START)
         began = time.monotonic()
         operations = session.file.operations

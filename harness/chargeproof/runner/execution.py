@@ -136,9 +136,13 @@ class Execution:
         return self._host.watches.claim(self.story, not (self._host.serial or session.pool.size))
 
     def _linger(self) -> None:
-        """With no marker, a late provider call could be put down to the wrong plan."""
+        """With no marker, a late provider call could be put down to the wrong plan.
+
+        So watches overlap then only if the target has never been seen to pay in the background.
+        """
         self._trace()
-        if not self._host.serial or (self.run.watched and self.run.purpose != "replay"):
+        is_owed = self.run.watched and self.run.purpose != "replay"
+        if not self._host.serial or (is_owed and not self.session.record.unmarked_come_unasked):
             self.polling.between_disruptions = self._host.between_disruptions
             self.give_up_lane()
 

@@ -27,7 +27,7 @@ IN_REPLIES: Final = frozenset(
     | {"captured", "refunded", "held", "created", "confirmed", "now", "object", "code", "private"}
     | {"items", "count", "more", "first", "last", "source", "source_refunded"}
     | {"input_tokens", "cached_tokens", "uncached_tokens", "output_tokens", "total_tokens"}
-    | {"text", "truncated", "delta", "index"}
+    | {"text", "truncated", "sliced", "delta", "index"}
 )
 # The judge must see from a reply's own template whether it is a bill.
 OF_BILLS: Final = frozenset({"cost", "final", "continues"})

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Final, Literal, Self
 
 from pydantic import BeforeValidator, model_validator
 
+from ..model.faults import Lie
 from ..model.plan import Pace
 from .fields import (
     Choices,
@@ -87,6 +88,8 @@ class Route(Reply):
     """Whether a payment that it declines stays, as a failed object."""
     refund_voids: bool = False
     """For an authorization or a refund: whether a refund before any capture is a void."""
+    voids_failed: bool = False
+    """For a void: whether it also takes a payment that has failed, which then shows as voided."""
     receipt: bool = False
     """Whether its reply only acknowledges. What the provider forbids is accepted, then fails."""
     unique_reference: bool = False
@@ -131,6 +134,8 @@ class Route(Reply):
     """The reply for each reason that the provider may have to refuse, in place of `decline`."""
     stream: list[Any] = []
     """Server-sent events, for requests that ask for a stream."""
+    stream_error: Any = {"error": {"type": "server_error", "message": "{private}"}}
+    """The event that ends a stream when the provider fails in the middle of it."""
     stream_when: dict[Expression, Choices] = {"$request.body#/stream": [True]}
     stream_names: bool = False
     """Whether each event is named after its `type`."""
@@ -152,7 +157,7 @@ class Route(Reply):
     """Added to a reply that is replayed."""
     errors_commit: bool = True
     """Whether the real provider may commit and still answer 5xx."""
-    may_lie: bool | None = None
+    may_lie: bool | list[Annotated[Lie, Lowered]] | None = None
     """For a lookup: whether the real one can be empty, ambiguous or wrong."""
     replies: dict[str, OtherReply] = {}
     """Other replies that the provider can give, each tried in the sweep."""

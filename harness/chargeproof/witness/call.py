@@ -11,7 +11,7 @@ from ..model.plan import Aim, Point
 from ..model.prices import Usage
 from ..targetfile.expression import Message
 from ..targetfile.witness import Route
-from . import models
+from . import models, streams
 from .arming import ArmedFault
 from .changes import Changes
 from .exchange import Exchange
@@ -108,6 +108,10 @@ class ChangingCall:
         await self.armed.park("after-commit", self.terms)
         cut = bool(answer and len(answer.parts) > 1)
         self._answered(Outcome(None, "dropped"), False, cut)
+        if answer and cut and self._ends_in_error:
+            view = self.provider.views.blank(self.route, self.entry.request)
+            ending = streams.event(self.route, view.render(self.route.stream_error))
+            return await self.exchange.end(replace(answer, parts=(answer.parts[0], ending)))
         return await self.exchange.drop()
 
     def end(self) -> None:
@@ -149,10 +153,16 @@ class ChangingCall:
                 cost=self._changed.cost if usage and self._changed else None,
                 stored=outcome.stored,
                 refusal=outcome.refusal,
-                note=self.armed.aim.reply or "",
+                note=faults.ERROR_EVENT
+                if cut and self._ends_in_error
+                else self.armed.aim.reply or "",
                 response=self.log.wire(str(answer.status), {}, text) if answer else None,
             )
         )
+
+    @property
+    def _ends_in_error(self) -> bool:
+        return self.armed.aim.variant == faults.ERROR_EVENT
 
     @property
     def _caller_leaves(self) -> bool:

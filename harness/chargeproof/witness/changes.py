@@ -16,7 +16,7 @@ from .keys import Outcome, account_of
 from .objects import LifeCycle
 from .provider import Provider, text_at
 from .record import Entry, new_id
-from .templates import Answer
+from .templates import Answer, entry_status
 from .webhooks import Webhooks
 
 UNDOING: Final[tuple[Kind, ...]] = ("void", "refund")
@@ -51,6 +51,9 @@ class Changes:
         payment = payments[-1] if payments else None
         if payment and route.kind == "confirm":
             return self._confirm(entry, payment)
+        if payment and route.voids_failed and entry_status(payment) == "failed":
+            payment.is_withdrawn = True
+            return self.success(payment, route, entry.request)
         if why := self._change(entry, payment) if payment else "unknown":
             if not route.receipt or why in route.refusals:
                 return self.refused(entry, why, payment)

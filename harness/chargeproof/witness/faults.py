@@ -111,7 +111,9 @@ async def _redirect(call: ChangingCall) -> web.StreamResponse:
 async def _reply_lost(call: ChangingCall) -> web.StreamResponse:
     outcome = await call.carry_out()
     call.fired()
-    return await call.drop(outcome if call.armed.aim.variant == "cut" else None)
+    return await call.drop(
+        outcome if call.armed.aim.variant in ("cut", faults.ERROR_EVENT) else None
+    )
 
 
 async def _late(call: ChangingCall) -> web.StreamResponse:

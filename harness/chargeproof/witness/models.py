@@ -114,6 +114,7 @@ def placeholders(entry: Entry) -> dict[str, Any]:
         "total_tokens": usage.input + usage.output,
         "text": "".join(text),
         "truncated": entry.truncated,
+        "sliced": entry.intent.spec.sliced,
         DELTAS: [first, *_split(second, LATER_PARTS)],
     }
 

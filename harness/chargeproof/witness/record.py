@@ -68,6 +68,7 @@ class Entry:
     continues: bool = False
     reply: str | None = None  # which of the route's other replies reported it
     unconfirmed: bool = False
+    is_withdrawn: bool = False  # it was voided after it had failed, which moves nothing
     is_unannounced: bool = False  # its webhook is lost, or has yet to be sent
     aim: Aim = field(default_factory=Aim)  # the fault that hit its call
     point: Point | None = None
@@ -169,6 +170,7 @@ class Record:
         self.intents: dict[str, WatchedIntent] = {}
         self.sole: WatchedIntent | None = None  # takes unmarked calls, while one plan runs alone
         self.unmarked = 0  # how many calls it has taken
+        self.unmarked_come_unasked = False  # one of them came while no caller waited
         self.recent: deque[Entry] = deque(maxlen=LISTED_AT_MOST)
         self._barred: set[str] = set()  # keys that a reversal or a lookup has ruled out
         self._barred_anywhere: set[str] = set()  # those of them that no request holds by chance

@@ -139,7 +139,9 @@ class Witness:
             return await lookup.serve(exchange)
         intent = _either(record.changed_by(route, request), holder)
         if route.kind != "stub":
-            record.unmarked += intent is None and route.kind in PAYING
+            if intent is None and route.kind in PAYING:
+                record.unmarked += 1
+                record.unmarked_come_unasked |= not (record.sole and record.sole.callers_waiting)
             intent = intent or record.sole
         self._count(intent)
         if route.kind == "stub" or (intent and route.kind == "quote"):

@@ -17,7 +17,7 @@ def parts_of(
 ) -> tuple[tuple[bytes, ...], bool]:
     """The parts, and whether they are a model's that leave its usage out."""
     if "delta" not in route.shown or DELTAS not in values:
-        events = [_event(route, event) for event in render(values, route.stream)]
+        events = [event(route, each) for each in render(values, route.stream)]
         half = len(events) // 2
         return (b"".join(events[:half]), b"".join(events[half:])), False
     parts: list[list[bytes]] = [[]]
@@ -25,7 +25,7 @@ def parts_of(
 
     def add(template: Any, delta: str = "") -> None:
         own.update(index=next(index), delta=delta)
-        parts[-1].append(_event(route, render(own, template)))
+        parts[-1].append(event(route, render(own, template)))
 
     for template in (each for each in route.stream if render(values, each) is not None):
         shown = _shown(route, template)
@@ -47,7 +47,7 @@ def _shown(route: Route, template: Any) -> set[str]:
     return own.union(*(_shown(route, each) for each in used))
 
 
-def _event(route: Route, data: Any) -> bytes:
+def event(route: Route, data: Any) -> bytes:
     name = data.get("type") if route.stream_names and isinstance(data, dict) else None
     head = f"event: {' '.join(as_text(name).split())}\n".encode() if name else b""
     body = data.encode() if isinstance(data, str) else bodies.to_json(data)

@@ -247,6 +247,8 @@ def _figures(entry: Entry, shown: StatusName) -> dict[str, Decimal]:
 
 
 def entry_status(entry: Entry) -> StatusName:
+    if entry.is_withdrawn:
+        return "voided"
     waits = entry.unconfirmed and entry.state.status == "pending"
     return "unconfirmed" if waits else entry.state.status
 
