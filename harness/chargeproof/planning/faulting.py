@@ -46,10 +46,16 @@ def aims_at(profile: Profile, point: Point, kind: str, depth: int) -> Iterator[A
         variants = variants if depth == 1 and kind != "read" else TYPICAL.get(name, variants)
         if name == "provider-error" and depth == 2 and profile.terms.has("command"):
             variants = (*variants, "401")  # a client may take it, unlike a 429, for a definite no
+        if name == "provider-late" and depth == 2 and _undoes(point, kind):
+            variants = (*variants, "after-a-while")  # so that a lookup may still show the success
         for variant in variants if depth < 3 else variants[: name in THIRD_FAULTS]:
             if variant not in (faults.FURTHER_CALL, faults.ERROR_EVENT, *faults.NEVER_HEALED):
                 yield Aim(fault=name, variant=variant, at=point, lasting=name == "store-read-only")
     yield from _other_replies(profile, point, kind) if depth == 1 else ()
+
+
+def _undoes(point: Point, kind: str) -> bool:
+    return point.meets == "new" and kind in ("void", "refund")
 
 
 def _other_replies(profile: Profile, point: Point, kind: str) -> Iterator[Aim]:
