@@ -1,6 +1,6 @@
 <?xml version='1.0' encoding='utf-8'?>
-<testsuites name="chargeproof" tests="15" failures="1" errors="0" time="2.63">
-  <testsuite name="chargeproof.idempotent" tests="15" failures="1" errors="0" skipped="4" time="2.63" timestamp="2027-01-04T13:32:51">
+<testsuites name="chargeproof" tests="15" failures="1" errors="0" time="1.56">
+  <testsuite name="chargeproof.idempotent" tests="15" failures="1" errors="0" skipped="4" time="1.56" timestamp="2027-01-04T17:21:05">
     <properties>
       <property name="verdict" value="fail" />
       <property name="truth" value="witness" />
@@ -13,10 +13,10 @@
     <testcase classname="chargeproof.idempotent" name="double-effect">
       <failure message="one key, two provider commits" type="double-effect">✗ double-effect   one key, two provider commits             needs: provider-reply-lost
 
-  1  caller   → POST /charges    key c01b…  amount 1200
+  1  caller   → POST /charges    key 9dbc…  amount 1200
      provider ✓ committed e_01, then closed the connection
      caller   ← 502
-  2  caller   → POST /charges    key c01b…  amount 1200  (audit)
+  2  caller   → POST /charges    key 9dbc…  amount 1200  (audit)
      provider ✓ committed e_02                              ← the second charge
      caller   ← 201 e_02
 

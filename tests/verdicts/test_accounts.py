@@ -1,12 +1,17 @@
 """However a service tells its accounts apart, no plan is blamed for what another has spent."""
 
 import json
+import time
 from dataclasses import replace
 from uuid import uuid4
 
 import pytest
 
+from chargeproof.engine import phases
+from chargeproof.environment import pool
 from chargeproof.history.store import History
+from chargeproof.model.plan import Plan, Step
+from chargeproof.planning.workflows import Workflow
 
 
 def token_of(request):
@@ -124,6 +129,43 @@ def test_a_platform_with_one_buyer_runs_its_plans_in_turn(bench, shop):
     bench.file["operations"]["balance"] = wallet
     ran = bench.sweep()
     assert (ran.broken, ran.statuses["double-charge"]) == ([], "passed"), ran.output
+
+
+@pytest.mark.parametrize(("price", "broken"), [(1200, []), (2400, ["double-charge"])])
+def test_books_that_lag_behind_an_earlier_plan_are_not_held_against_the_next(
+    bench, shop, unshrunk, monkeypatch, price, broken
+):
+    def charged(charge):
+        made = effect(charge)
+        moves.append((time.monotonic(), price if is_sweeping else 1200))
+        return made
+
+    def sweep_of_two(*_):
+        """A charge that is given back shows for a while, after the opening check has ended."""
+        is_sweeping.append(True)
+        moves.extend([(time.monotonic() - 0.3, 1200), (time.monotonic() - 0.2, -1200)])
+        return [Workflow(Plan(steps=(Step(),)))] * 2
+
+    def wallet(_):
+        return 200, {"spent": sum(n for at, n in moves if at < time.monotonic() - 0.3)}
+
+    effect, moves, is_sweeping = shop.effect, [], []
+    shop.effect, shop.routes["GET /wallet"] = charged, wallet
+    monkeypatch.setattr(phases, "workflows", sweep_of_two)
+    monkeypatch.setattr(phases.scenarios, "shipped", lambda _: [])
+    bench.file |= {"contract": "platform", "terms": {"price": 1200}}
+    bench.act["json"]["amount"], bench.target["settle-within"] = 1200, "600ms"
+    reads = {"request": "GET /wallet", "read": {"spent": "$response.body#/spent"}}
+    bench.file["operations"]["balance"] = reads
+    assert bench.sweep().broken == broken
+
+
+def test_a_pool_of_one_is_not_waited_for_by_a_second_tenant(bench, shop, monkeypatch):
+    monkeypatch.setattr(pool, "LONGEST_WAIT", 0.1)
+    bench.file |= {"contract": "platform", "terms": {"price": 1200}, "accounts": {"pool": ["one"]}}
+    bench.file["callers"] = [{"headers": {"Authorization": name}} for name in ("{account}", "two")]
+    bench.act["json"]["amount"] = 1200
+    bench.replay({}, {"by": "stranger"}).assert_passed()
 
 
 def test_plans_run_together_if_only_the_quote_carries_their_marker(bench, shop):

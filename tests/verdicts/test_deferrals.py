@@ -1,6 +1,7 @@
 """Accepted work of other shapes than Siglume's: a platform's own queue, and a poll by GET."""
 
 import threading
+import time
 
 import pytest
 
@@ -76,3 +77,17 @@ def test_watches_take_turns_if_unmarked_calls_come_in_the_background(bench, queu
     [ended] = (event for event in ran.events("ended") if event["plan"] == first["plan"])
     [began] = (event for event in ran.events("began") if event["plan"] == second["plan"])
     assert ended["seq"] < began["seq"]
+
+
+def test_a_poll_that_lags_is_no_fault_of_the_set_up(bench, queue):
+    shown, began = queue.routes["GET /orders"], {}
+
+    def lagging(request):
+        since = began.setdefault(request.query["key"], time.monotonic())
+        return shown(request) if time.monotonic() > since + 0.4 else (404, {})
+
+    queue.routes["GET /orders"] = lagging
+    bench.file |= {"contract": "idempotent", "terms": {}}
+    bench.target["settle-within"] = "1s"
+    ran = bench.check()
+    assert ran.status == 0, ran.output

@@ -86,6 +86,7 @@ def test_a_declined_confirm_may_be_tried_again(merchant):
         "requires_payment_method",
     )
     shop.rig.do(shop.work.watched.armed.disarm)
+    assert shop.intents.retrieve(intent.id).last_payment_error.code == "card_declined"
     assert shop.intents.confirm(intent.id).status == "succeeded"
 
 

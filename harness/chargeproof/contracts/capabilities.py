@@ -143,6 +143,9 @@ def capabilities(file: TargetFile, contract: Contract, terms: Terms) -> frozense
         "optional-effect": file.terms.effect_optional,
         "shown-authorization": terms.authorizing
         and any(op.statuses or "authorized" in _reads(op) for op in file.operations.values()),
+        "stays-paid": any(
+            op.statuses and "refunded" not in op.statuses for op in file.operations.values()
+        ),
         "quoted-token": "token" in told and routes(file, "quote"),
         "invalid": any(operation.invalid for operation in file.operations.values()),
         "openapi": file.openapi is not None,

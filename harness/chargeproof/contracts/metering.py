@@ -113,7 +113,7 @@ def capabilities(file: TargetFile, terms: Terms) -> dict[Capability, object]:
         "optional-ceiling": limited and writes and "{amount}" in strings([body, act.query]),
         "choices": limited
         and "choices" in act.placeholders
-        and all("choices" in route.read for route in routes(file, *PAYING)),
+        and any("choices" in route.read for route in routes(file, *PAYING)),
         "sized-by-input": counts_input and not limited,
         "one-size": not (counts_input or limited),
     }

@@ -75,6 +75,11 @@ def note_limits(session: Session) -> None:
         session.note("No period was seen to end. Add [operations.clock], or make it 10 s or less.")
     if not prices:
         return
+    if "choices" in session.file.operations[MAIN].placeholders and not terms.has("choices"):
+        session.note(
+            "No request asked for several choices, since many providers ignore `n`. If yours bills"
+            ' them, add read.choices = "$request.body#/n" to [witness.effect].'
+        )
     if terms.has("one-size"):
         most = ZERO if prices.output else prices.call * meters.MOST_CALLS
     elif terms.has("sized-by-input"):

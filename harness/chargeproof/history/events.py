@@ -186,6 +186,7 @@ class Funded(Event, kw_only=True):
     starter: Decimal = Decimal(0)
     owner: Decimal = Decimal(0)
     baseline: Reading | None = None  # the books before this plan, if others wrote in them
+    unsettled: bool = False  # their work may yet move the books while this plan runs
 
 
 class Sent(Event, kw_only=True):

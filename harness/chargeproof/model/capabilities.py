@@ -129,6 +129,7 @@ Capability = Literal[
     "keys-apart",
     "refuses-repeats",
     "shown-authorization",
+    "stays-paid",
     # The run's phases.
     "sweep",
     "fuzz",

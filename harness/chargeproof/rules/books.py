@@ -35,6 +35,7 @@ class Statement:
     prompt: Discrepancy | None
     lagged: Discrepancy | None
     latest: bool
+    unsettled: bool  # an earlier plan's work may have moved these books
 
 
 Compare = Callable[[Story, Call, int], Discrepancy | None]
@@ -56,7 +57,8 @@ def read_books(story: Story, compare: Compare) -> list[Statement]:
         lagged = prompt and compare(story, call, start)
         if prompt and lagged and prompt.rule in WHOLE_CHARGES and lagged.rule == WRONG:
             lagged = prompt  # what was not yet due had hidden a part of the charge
-        statements.append(Statement(call, prompt, lagged, last[_which_books(call)] is call))
+        is_latest = last[_which_books(call)] is call
+        statements.append(Statement(call, prompt, lagged, is_latest, opening.unsettled))
         wrong = wrong or bool(lagged)
     return statements
 
@@ -73,6 +75,8 @@ def judged(statements: list[Statement], rule_id: str, triggers: Callable[[Call],
             if lagged.rule == rule_id:
                 late = rule_id == "unbilled-effect"  # a charge that load delays looks the same
                 breach = Breach(lagged.message, call.last, "the books", call, waited=late)
+                if statement.unsettled:  # reading again proves nothing, so the plan must recur
+                    breach = replace(breach, waited=True, ask=None)
                 yield replace(breach, or_else=WRONG) if lagged.by_size else breach
         elif prompt:
             if prompt.rule == rule_id and statement.latest:

@@ -1,5 +1,7 @@
 """The accounts of one run of a plan: making or borrowing each, funding it, and giving it back."""
 
+import asyncio
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
@@ -17,7 +19,7 @@ from ..targetfile.template import Unbound, names
 from .amounts import Amounts
 from .attempt import Attempt, BoundIntent, OpenAccount, new_uuid
 from .calls import Result, described
-from .leftovers import left_in
+from .leftovers import left_in, seconds_to_settle
 from .set_ups import REFUSALS, SetUps
 
 
@@ -57,6 +59,10 @@ class Accounts:
 
     def close(self, are_altered: bool) -> None:
         for account in self._opened.values():
+            if (books := self._books_of(account)) is not None:
+                due = time.monotonic() + seconds_to_settle(self.calls.story, account.name)
+                settled_by = self.session.pool.settled_by
+                settled_by[books] = max(due, settled_by.get(books, 0))
             if account.pooled:
                 least, most = left_in(self.calls, account.name, account.pooled)
                 self.session.pool.give_back(account.pooled, ZERO if are_altered else least, most)
@@ -66,7 +72,8 @@ class Accounts:
         fund = opens and next(iter(of_kind(self.file, opens)))
         pooled = self._opened[name].pooled if name in self._opened else None
         # A fixed credential has an account of its own, whose funds are not known.
-        is_fixed = tenant != "owner" and mints_keys(self.file) and not mints_keys(self.file, tenant)
+        is_fixed = mints_keys(self.file) and not mints_keys(self.file, tenant)
+        is_fixed = tenant != "owner" and (is_fixed or self.session.pool.size == 1)
         if self.session.pool.size and not (pooled or is_fixed):
             pooled = await self.session.pool.take()
         scale = (pooled.least if pooled else terms.budget) / NOMINAL_BUDGET
@@ -101,6 +108,7 @@ class Accounts:
             funds = pooled.most if pooled else terms.budget
         await self.set_ups.run("account", opener, account.values, lambda each: each not in first)
         baseline: Reading | None = None
+        is_unsettled = await self._may_yet_settle(account)
         if books and (pooled or not (fund or self._names_account(books))):
             baseline = (read := (await self._call(books, bound)).call).reading
             if baseline.outcome != "committed":
@@ -115,8 +123,22 @@ class Accounts:
                     starter=starter,
                     owner=owner,
                     baseline=baseline,
+                    unsettled=is_unsettled,
                 )
             )
+
+    async def _may_yet_settle(self, account: OpenAccount) -> bool:
+        """Whether an earlier plan's work may change these books. A plan that confirms waits."""
+        seconds = self.session.pool.settled_by.get(self._books_of(account), 0) - time.monotonic()
+        if seconds > 0 and self.calls.story.began.purpose == "confirm":
+            await asyncio.sleep(seconds)
+            return False
+        return seconds > 0
+
+    def _books_of(self, account: OpenAccount) -> str | None:
+        """The name of books that later plans will read too."""
+        shared = self.file.accounts.shared_balance
+        return "" if shared else account.pooled.name if account.pooled else None
 
     def _names_account(self, kind: str) -> bool:
         """Books that name no account are shared, and so start where earlier plans left them."""

@@ -1,5 +1,6 @@
 """The audit of one plan: with every fault healed, retry what is open and read the books."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Final
 
@@ -33,6 +34,8 @@ class Audit:
         for step in () if self.bindings.is_altered else steps:
             with self.polling.calls.skipping():
                 await STEPS[step](self)
+        if self.story.began.purpose == "check":
+            await self._until_the_poll_answers()
         return await self.settle()
 
     async def settle(self) -> bool:
@@ -151,6 +154,15 @@ class Audit:
         return any(
             call.sent.by == "owner" and call.outcome in ("unknown", "refused") for call in acts[:1]
         )
+
+    async def _until_the_poll_answers(self) -> None:
+        """One that never does is a set-up fault, but a read model may lag."""
+        now = self.polling.session.recorder.now
+        for call in self.story.in_role(Role.POLL)[-1:]:
+            deadline = call.sent.at + self.terms.settle_within
+            while call.ordinary and not call.is_2xx and now() < deadline:
+                await asyncio.sleep(self.terms.settle_within / 6)
+                call = await self.polling.again(call)
 
     async def _first_visit(self) -> None:
         """Success that comes before its provider call is a finding, not a witness left unwired."""

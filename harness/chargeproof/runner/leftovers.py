@@ -3,7 +3,7 @@
 from decimal import Decimal
 
 from ..environment.pool import Pooled
-from ..history.story import NEVER
+from ..history.story import NEVER, Story
 from ..judge.story import judge
 from ..rules.books import ledger_statements
 from ..rules.funds import approved
@@ -24,3 +24,12 @@ def left_in(calls: Calls, account: str, before: Pooled) -> tuple[Decimal, Decima
     if is_wrong or (story.fired and not ledger_statements(story)):
         most = approved(story, account, NEVER, NEVER)[1]
     return least, most
+
+
+def seconds_to_settle(story: Story, account: str) -> float:
+    """Books may lag, and a gateway may yet learn by itself what a job in doubt has cost."""
+    terms = story.terms
+    may_learn = terms.has("ledger") and (terms.has("provider-lookup") or terms.has("webhook"))
+    jobs = jobs_of(story, account) if may_learn and account in story.accounts else ()
+    is_open = any(job.visits and job.must_settle > story.events[-1].seq for job in jobs)
+    return terms.settle_within + is_open * max(terms.watch, terms.lease)

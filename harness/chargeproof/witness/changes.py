@@ -16,7 +16,7 @@ from .keys import Outcome, account_of
 from .objects import LifeCycle
 from .provider import Provider, text_at
 from .record import Entry, new_id
-from .templates import Answer, entry_status
+from .templates import Answer
 from .webhooks import Webhooks
 
 UNDOING: Final[tuple[Kind, ...]] = ("void", "refund")
@@ -51,7 +51,8 @@ class Changes:
         payment = payments[-1] if payments else None
         if payment and route.kind == "confirm":
             return self._confirm(entry, payment)
-        if payment and route.voids_failed and entry_status(payment) == "failed":
+        has_failed = payment and payment.state.status == "failed" and not payment.is_withdrawn
+        if payment and route.voids_failed and has_failed:
             payment.is_withdrawn = True
             return self.success(payment, route, entry.request)
         if why := self._change(entry, payment) if payment else "unknown":
@@ -146,7 +147,9 @@ class Changes:
     def _declined(self, entry: Entry) -> Entry | None:
         """The payment that a decline is about, if the provider has one."""
         if entry.route.kind == "confirm":
-            return next(reversed(self._named(entry)), None)
+            if payment := next(reversed(self._named(entry)), None):
+                payment.shows_decline = entry.route.keeps_declined
+            return payment
         if not entry.route.keeps_declined or entry.route.kind not in ROOTS:
             return None
         entry.in_call, entry.heard = False, True

@@ -250,6 +250,8 @@ def entry_status(entry: Entry) -> StatusName:
     if entry.is_withdrawn:
         return "voided"
     waits = entry.unconfirmed and entry.state.status == "pending"
+    if waits and entry.shows_decline:
+        return "failed"
     return "unconfirmed" if waits else entry.state.status
 
 

@@ -247,6 +247,10 @@ CASES = (
             get("accepted", ceiling=9),
         ),
         broken("the charge is ten times too much", *DONE, wait(), books(spent=50, held=0)),
+        suspected(
+            "an earlier plan's charge may have come late",
+            *(funded(20, unsettled=True), *DONE[1:], wait(), books(spent=50, held=0)),
+        ),
         kept(
             "a pooled account may have had less",
             funded(20, doubt=6),

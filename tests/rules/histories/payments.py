@@ -307,6 +307,11 @@ CASES = (
     )
     + payment(
         "books-mismatch",
+        kept(
+            "it has no word for refunded",
+            *(PAID, refund(12, "committed", made("refund", 12)), shows(statuses=("succeeded",))),
+            having="stays-paid",
+        ),
         suspected("a refund is not booked", PAID, REFUNDED, wait(), shows(net=12)),
         suspected("a part is booked whole", *PART, wait(), shows(captured=12)),
         suspected("a hold that is gone", *VOIDED, wait(), shows(authorized=12)),

@@ -149,14 +149,17 @@ def _shows(payment: Payment, books: Reading, has: Figures) -> bool:
 
 
 def _statuses(payment: Payment, books: Reading, has: Figures) -> set[Status]:
-    """The words that are true of the payment. Books with figures may call it paid for good."""
+    """The words that are true of the payment.
+
+    Books with figures, or with no word for refunded, may call it paid for good.
+    """
     if not has.captured:
         return {"authorized"} if has.held else {"failed", "voided", "refunded"}
     has_figures = books.refunded is not None or books.net is not None
     is_cut_short = has.held or has.released
     true_if: dict[Status, object] = {
         "authorized": has.held,
-        "succeeded": has.net or has_figures,
+        "succeeded": has.net or has_figures or payment.terms.has("stays-paid"),
         "refunded": has.refunded or is_cut_short,
         "voided": payment.asking("void") and (is_cut_short or not has.net),
         "failed": not has.net and not payment.requests,
