@@ -191,7 +191,8 @@ class Witness:
             return view.answer(route)
         view = view.adding(ref=intent.ref)
         arrived = self.provider.arrival(intent, *matched, request, None)
-        self.provider.record.know(view.values["id"], intent)  # the act may bring only the token
+        if not stub:  # the act may bring only the token, but what a stub made may be shared
+            self.provider.record.know(view.values["id"], intent)
         point = Point(route=matched[0])
         is_asked = intent.armed.awaits_reply(route.replies)
         armed = intent.armed.take(point, "quote", self.provider.terms) if is_asked else None
