@@ -63,6 +63,14 @@ def test_what_load_could_fake_is_no_finding_until_it_recurs_alone(rule, reading)
     assert [case.first.rule.id for case in run.book.findings()] == [rule]
 
 
+def test_a_call_that_may_be_another_plans_is_no_finding_until_it_recurs():
+    steps = (DONE, provider(guessed=True))
+    run = Run().play(*steps)
+    assert (run.book.findings(), run.unexamined()) == ([], [1])
+    run.play(*steps, purpose="confirm", origin=1, seeking="double-effect act")
+    assert [case.first.rule.id for case in run.book.findings()] == ["double-effect"]
+
+
 def test_only_the_three_smallest_of_alike_breaches_are_kept_for_trying():
     run = Run()
     for steps in (3, 9, 1, 2):

@@ -29,3 +29,11 @@ def test_an_intruder_does_not_have_the_secret_of_a_return_link(query, tried):
         tried,
         True,
     )
+
+
+@pytest.mark.parametrize(("name", "tried"), [("authorization", True), ("client_secret", False)])
+def test_an_intruder_does_not_have_a_secret_that_the_act_gave_its_caller(name, tried):
+    text = SHOP.replace("nonce_of_link", name).replace("approve", "refund")
+    text += f'request = "POST /payments/{{id}}/refund?by={{{name}}}"'
+    terms = bind(parse(Source(Path("chargeproof.toml"), text))).profile.terms
+    assert terms.allows("intrude", "refund") == tried

@@ -83,6 +83,12 @@ def test_a_lookup_tells_only_the_lies_that_the_file_names(bench, asking):
     assert ran.broken == ["double-effect"]
 
 
+def test_a_lookup_does_not_tell_the_lies_of_another(bench, asking):
+    bench.file["witness"]["other"] = {"kind": "lookup", "request": "GET /other", "may-lie": True}
+    lie = {"fault": "provider-lookup", "variant": "empty"}
+    assert bench.replay({"fault": "provider-reply-lost"}, lie).broken == []
+
+
 def test_another_job_has_none_of_the_names_that_it_was_asked_for_by(bench, shop, asking):
     item = {"id": "{id}", "ours": "$request.body#/ours", "asked": "{key}", "ref": "{ref}"}
     bench.file["witness"]["lookup"] |= {"may-lie": True, "item": item}

@@ -1,7 +1,7 @@
 """Reading off a target file what it gives the means to do, and which faults can fire."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Final
 
 from ..history.secrets import SENSITIVE_NAME
@@ -20,6 +20,8 @@ from .contract import Contract
 # A window this short is waited out for real.
 SHORT_WINDOW: Final = 10
 ORDER_NAME: Final = re.compile("order|invoice|cart|basket|checkout|bill|booking")
+# An authorization or a session is as often an id, which another tenant may guess.
+SECRET_NAME: Final = re.compile("secret|signature|token|nonce|passw")
 STORE_URL: Final = re.compile(
     r"\b((?:redis|valkey|postgres)[\w+]*)://(?:[^/@\s]*@)?\{ *links\.([\w-]+) *\}", re.IGNORECASE
 )
@@ -177,7 +179,7 @@ def capabilities(file: TargetFile, contract: Contract, terms: Terms) -> frozense
             for family, name in (("part", "amount"), ("keyed", "key"))
             if operation.kind in CHANGES
         },
-        **{f"lie.{lie}": True for r in routes(file, "lookup") for lie in _lies(r, contract)},
+        **dict.fromkeys(_lies(file, contract), True),
         **{f"uncapped.{r.kind}": True for r in routes(file, "capture", "refund") if not r.capped},
         **{f"{kind}.{name}": True for kind, name in reads if kind in ("quote", MAIN, "receipt")},
     }
@@ -212,9 +214,12 @@ def _placeholders(templates: object) -> set[str]:
     return found | {"ref"} if "digits" in found else found
 
 
-def _lies(lookup: Route, contract: Contract) -> Sequence[str]:
-    told = contract.lookups_lie if lookup.may_lie is None else lookup.may_lie
-    return faults.LIES if told is True else told or ()
+def _lies(file: TargetFile, contract: Contract) -> Iterator[str]:
+    """Each lie that some lookup may tell, and the same with each route that may tell it."""
+    for name, route in file.witness.routes.items() if file.witness else ():
+        told = contract.lookups_lie if route.may_lie is None else route.may_lie
+        for lie in faults.LIES if told is True else told or ():
+            yield from (f"lie.{lie}", f"lie.{lie}.{name}") if route.kind == "lookup" else ()
 
 
 def _is_priced(poll: Operation, act: Operation) -> bool:
@@ -316,11 +321,15 @@ def _parts(file: TargetFile, contract: Contract, keyed: bool) -> Iterator[str]:
         yield "stranger"
     owned = {"id", "token", "job"} | ({"account", "intent"} if has_accounts else set())
     owned |= {name for fund in of_kind(file, "fund").values() for name in fund.read}
-    # A buyer's return is let in by a value from its link, which no intruder would have.
-    in_links = {name for act in of_kind(file, MAIN).values() for name in act.read} - owned
+    # No intruder would have a secret that the act gave its caller, or a buyer's return link.
+    given = {name for act in of_kind(file, MAIN).values() for name in act.read} - owned
     for operation in file.operations.values():
         sent = set(names(operation.templates()))
-        if sent & owned and not (operation.kind == "approve" and sent & in_links - IN_REQUESTS):
+        is_let_in = any(
+            operation.kind == "approve" or SECRET_NAME.search(name)
+            for name in sent & given - IN_REQUESTS
+        )
+        if sent & owned and not is_let_in:
             yield f"intrude.{operation.kind}"
             kind = KINDS[operation.kind]
             if kind.about_intent or kind.role is Role.BOOKS:  # anyone may pay into an account

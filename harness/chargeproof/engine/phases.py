@@ -119,8 +119,8 @@ class Phases:
             budget_checks.inspect(session, checks[-1].story, thorough=not whole)
         budget_checks.note_limits(session)
         for run in lookup_check.runs(session, self._gaps.called, thorough=not whole):
-            await asyncio.gather(*await self._run(self._queue([run])))
-            checks += [self._latest] if whole else []  # `check` only shows what follows a fault
+            calls = await self._ended(run)
+            checks += [calls] if whole else []  # `check` only shows what follows a fault
         self.book = Findings(session.terms, session.binding.rules)  # under what was learnt
         self._triage = Triage(self.book, self.scheduler)
         for each in checks:
@@ -179,7 +179,10 @@ class Phases:
         self._gaps.conclude_replay(self.book, plan)
 
     async def _checked(self, plan: Plan) -> Calls:
-        await asyncio.gather(*await self._run(self._queue([PlanRun(plan, "check", alone=True)])))
+        return await self._ended(PlanRun(plan, "check", alone=True))
+
+    async def _ended(self, check: PlanRun) -> Calls:
+        await asyncio.gather(*await self._run(self._queue([check])))
         return self._latest
 
     def _measure_the_timeout(self) -> None:

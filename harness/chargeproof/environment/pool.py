@@ -29,8 +29,6 @@ class Pool:
         self._useful = max(terms.budget * LEAST_USEFUL, smallest_hold(file, terms))
         self._budget, self._refills = terms.budget, bool(terms.period)
         self.size = len(self._free)
-        # By when what ended plans did is taken to show in books that later plans read too.
-        self.settled_by: dict[str | None, float] = {}
         self._returned = asyncio.Event()
 
     @property

@@ -71,6 +71,8 @@ class Session:
         ca = self.folder / fill_text(target.ca, self.values) if target.ca else None
         self.client = Client(Hosts(options.allow_hosts), Caps(self.file.limits), timeout, ca)
         self.record = Record()
+        # By when what ended plans did is taken to show in books that later plans read too.
+        self.settled_by: dict[str | None, float] = {}
         self.witness: Witness | None = None
         self.interceptor: Interceptor | None = None
         self.documents = Documents(binding, self.client.hosts)

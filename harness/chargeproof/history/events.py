@@ -245,6 +245,7 @@ class Arrived(Event, kw_only=True):
     token: str | None = None
     tokens: int = 0  # of input, at a model's route
     free: bool = False  # its route bills nothing
+    guessed: bool = False  # it bore no marker, and another plan that was open may have caused it
     point: Point | None = None
     request: Wire | None = None
 

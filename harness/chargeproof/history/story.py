@@ -315,19 +315,7 @@ class Story:
                     found.add(call.sent.subject)
             elif call.is_work:
                 begun.add(call.sent.subject)
-                if call.sent.form_is == "other-content" and self._may_have_won_the_key(call):
-                    found.add(call.sent.subject)
         return found
-
-    def _may_have_won_the_key(self, variant: Call) -> bool:
-        """Such a variant may change the price in any way, so nothing says what it should cost."""
-        sent = variant.sent
-        earlier = [c for c in self.calls if c.is_work and c.sent.subject == sent.subject]
-        earlier = [c for c in earlier if c.start < variant.start and c.ordinary]
-        is_held = any(call.outcome in (*SUCCESS, "held") for call in earlier) or any(
-            visit.made and visit.start < variant.start for visit in self.effects(sent.ref)
-        )
-        return not is_held and variant.outcome not in ("refused", "in-progress")
 
     def patience(self, subject: IntentTrace) -> float:
         """How long accepted work may take. A target that backs off is given longer."""

@@ -35,7 +35,7 @@ class Occurrence:
     event: int
     intent: str
     seconds: float
-    needs_confirming: bool  # load could have faked it
+    needs_confirming: bool  # load or another plan could have faked it
     by_chance: bool = False
     or_else: str = ""
     hint: str = ""
@@ -190,7 +190,7 @@ def _occurrence(story: Story, rule: Rule, breach: Breach) -> Occurrence:
         breach.event.seq,
         intent,
         story.events[-1].at - story.began.at,
-        rule.needs_confirming(breach),
+        rule.needs_confirming(breach) or any(visit.arrived.guessed for visit in story.visits),
         breach.by_chance,
         breach.or_else,
         breach.hint,

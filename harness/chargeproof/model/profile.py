@@ -172,7 +172,7 @@ def _in_words(need: str) -> str:
     if family in ("part", "keyed") and name:
         return f"an operation `{name}` that sends {'{amount}' if family == 'part' else '{key}'}"
     if family == "lie":
-        return f"a lookup route whose `may-lie` is true, or names `{name}`"
+        return f"a lookup route whose `may-lie` is true, or names `{name.partition('.')[0]}`"
     if family == "role":
         return f"a `role` on the operation `{name}`"
     return NEEDS.get(need, f"[operations.{need}]")
@@ -220,7 +220,7 @@ def _needs_of_aim(aim: Aim) -> Iterator[str]:
     if (aim.park or aim.reply) and not (aim.at and aim.at.link):
         yield "witness"
     if aim.fault == "provider-lookup" and variant in faults.LIES:
-        yield f"lie.{variant}"
+        yield f"lie.{variant}.{aim.at.route}" if aim.at and aim.at.route else f"lie.{variant}"
     if aim.is_error_after_commit or variant == faults.ERROR_EVENT:
         yield "errors-commit"
     if aim.fault == "burst" and variant != "together":

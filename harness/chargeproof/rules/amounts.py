@@ -6,6 +6,7 @@ from decimal import Decimal
 from ..history.story import Call, IntentTrace, Story
 from ..model.provider import ROOTS
 from .fees import agree_but_for_a_fee
+from .matching import is_unpriced
 from .objects import lives
 from .rule import KEPT, Breach, Verdicts, rule
 
@@ -20,7 +21,9 @@ from .rule import KEPT, Breach, Verdicts, rule
 )
 def wrong_amount(story: Story) -> Verdicts:
     for subject in story.subjects:
-        if acts := [call for each in (subject, *subject.sharers) for call in each.acts]:
+        senders = subject, *subject.sharers
+        acts = [call for each in senders for call in each.acts]
+        if acts and not any(map(is_unpriced, senders)):
             has_fee = story.terms.has("fee")
             yield from (agree_but_for_a_fee if has_fee else _amounts_agree)(story, subject, acts)
             yield from _currencies_agree(subject, acts)

@@ -35,6 +35,22 @@ def held_content(subject: IntentTrace) -> Call | None:
     return next(causes, None) or next(successes, None)
 
 
+def is_unpriced(subject: IntentTrace) -> bool:
+    """Whether a variant with other content may hold its key. That may cost anything."""
+
+    def is_held_before(variant: Call) -> bool:
+        earlier = (call for call in subject.acts if call.start < variant.start)
+        return any(call.outcome in (*SUCCESS, "held") for call in earlier) or any(
+            visit.made and visit.start < variant.start for visit in subject.visits
+        )
+
+    return any(
+        call.outcome not in ("refused", "in-progress") and not is_held_before(call)
+        for call in subject.acts
+        if call.sent.form_is == "other-content"
+    )
+
+
 def latest_of_each_content(subject: IntentTrace) -> list[Call]:
     return list({call.content: call for call in subject.acts}.values())
 

@@ -9,6 +9,7 @@ from ..model.money import ZERO
 from . import access, amounts, deferred, effects, failures, ledger
 from .blame import is_multiple
 from .books import Discrepancy, Statement, judged, read_books
+from .matching import is_unpriced
 from .quotes import quotes
 from .rule import KEPT, Breach, Check, Verdicts, after_patience, rule
 
@@ -174,7 +175,7 @@ def _compare(story: Story, call: Call, start: int) -> Discrepancy | None:
 
 @per_story
 def _statements(story: Story) -> list[Statement]:
-    unusual = any(call.unusual for call in story.calls) or story.unmodelled()
+    unusual = any(call.unusual for call in story.calls) or any(map(is_unpriced, story.subjects))
     priced = story.terms.price or any(call.reading.price is not None for call in quotes(story))
     served = any(call.outcome in SUCCESS for call in story.of_kind("act"))
     return [] if unusual or (served and not priced) else read_books(story, _compare)

@@ -61,7 +61,7 @@ class Accounts:
         for account in self._opened.values():
             if (books := self._books_of(account)) is not None:
                 due = time.monotonic() + seconds_to_settle(self.calls.story, account.name)
-                settled_by = self.session.pool.settled_by
+                settled_by = self.session.settled_by
                 settled_by[books] = max(due, settled_by.get(books, 0))
             if account.pooled:
                 least, most = left_in(self.calls, account.name, account.pooled)
@@ -129,7 +129,7 @@ class Accounts:
 
     async def _may_yet_settle(self, account: OpenAccount) -> bool:
         """Whether an earlier plan's work may change these books. A plan that confirms waits."""
-        seconds = self.session.pool.settled_by.get(self._books_of(account), 0) - time.monotonic()
+        seconds = self.session.settled_by.get(self._books_of(account), 0) - time.monotonic()
         if seconds > 0 and self.calls.story.began.purpose == "confirm":
             await asyncio.sleep(seconds)
             return False
@@ -137,8 +137,9 @@ class Accounts:
 
     def _books_of(self, account: OpenAccount) -> str | None:
         """The name of books that later plans will read too."""
-        shared = self.file.accounts.shared_balance
-        return "" if shared else account.pooled.name if account.pooled else None
+        if self.file.accounts.shared_balance:
+            return ""
+        return account.pooled.name if account.pooled else None
 
     def _names_account(self, kind: str) -> bool:
         """Books that name no account are shared, and so start where earlier plans left them."""

@@ -102,6 +102,7 @@ class Execution:
 
     def end(self) -> None:
         self.calls.close(Ended(complete=self.complete))
+        self.session.record.overlapping.discard(self.log)
         for watched in self.bindings.markers.values():
             watched.armed.disarm()
 
@@ -143,6 +144,8 @@ class Execution:
         self._trace()
         is_owed = self.run.watched and self.run.purpose != "replay"
         if not self._host.serial or (is_owed and not self.session.record.unmarked_come_unasked):
+            if self.session.terms.has("truth") and not self.session.terms.has("marker"):
+                self.session.record.overlapping.add(self.log)
             self.polling.between_disruptions = self._host.between_disruptions
             self.give_up_lane()
 

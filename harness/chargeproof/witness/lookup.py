@@ -80,7 +80,8 @@ class Lookup:
         provider, true = self._provider, self._listing.entries
         own = [entry for entry in true if entry.intent is victim]
         bars = self._route.if_unknown == "bars"  # such a lookup decides, so it cannot be wrong
-        variant = variant if (own and not bars) or variant in FAILURES else ""
+        may_lie = own and not bars and provider.terms.allows("lie", f"{variant}.{self._name}")
+        variant = variant if may_lie or variant in FAILURES else ""
         if bars and not true and variant not in FAILURES:
             key = text_at(self._route.read.get("key", []), self._request)
             provider.record.bar(key, self._request)

@@ -101,6 +101,7 @@ class Provider:
                 token=token and scrub(token)[:LONGEST_VALUE],
                 tokens=models.input_of(route, request),
                 free=route.free,
+                guessed=bool(self.record.overlapping - {log}),
                 point=point,
                 request=log.wire(f"{request.method} {request.url}", request.header, request.text),
             )

@@ -172,6 +172,7 @@ class Record:
         self.sole: WatchedIntent | None = None  # takes unmarked calls, while one plan runs alone
         self.unmarked = 0  # how many calls it has taken
         self.unmarked_come_unasked = False  # one of them came while no caller waited
+        self.overlapping: set[PlanLog] = set()  # plans with no marker that others do not wait for
         self.recent: deque[Entry] = deque(maxlen=LISTED_AT_MOST)
         self._barred: set[str] = set()  # keys that a reversal or a lookup has ruled out
         self._barred_anywhere: set[str] = set()  # those of them that no request holds by chance

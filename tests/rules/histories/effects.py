@@ -32,6 +32,11 @@ CASES = (
             "a duplicate commits while the first is parked",
             act("committed", provider(act("committed", provider(), evidence="e1")), evidence="e2"),
         ),
+        broken(
+            "a variant with other content came first",
+            act("unknown", lost(), form="large", form_is="other-content"),
+            act("committed", provider(), form="large", form_is="other-content", evidence="e2"),
+        ),
         broken("it comes after the last reply", DONE, REPLAY, provider()),
         broken(
             "either content may have caused the first commit",
@@ -299,6 +304,10 @@ CASES = (
     + cases(
         "idempotent",
         "wrong-amount",
+        untried(
+            "a variant with other content may cost more",
+            act("committed", provider(amount=24), form="large", form_is="other-content"),
+        ),
         broken(
             "the provider is asked for a hundred times as much",
             act("committed", provider(amount=1200)),
