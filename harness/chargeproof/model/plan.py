@@ -65,6 +65,7 @@ class Intent(Data, frozen=True):
     funding: Funding = "wallet"
     stream: bool = False
     sliced: bool = False  # the provider's replies come in pieces, cut in mid-line
+    alike: bool = False  # its key and its marker differ from the first intent's only at the end
     gives_up: bool = False  # its caller sends nothing again, in the audit or under a lasting fault
     completes: Pace = "at-once"  # on a provider route that can do either
     input: Literal["short", "long", "too-long"] = "short"

@@ -198,6 +198,7 @@ def _for_one_request(choices: StepChoices) -> Iterator[Plan]:
         declined = replace(PARKED[0], fault="provider-decline")
         yield plan(declined, RIVAL, a=FITS_BESIDE, b=FITS_BESIDE)
     yield plan(ACT, ACT, a=Intent(amount=Decimal("19.99")))
+    yield plan(ACT, RIVAL, a=FITS_BESIDE, b=replace(FITS_BESIDE, alike=True))
     for stream in (False, True):  # a busy target may read several pieces at once
         yield from [plan(ACT, a=Intent(sliced=True, stream=stream))] * RACE_TRIES
     for operation, name in profile.invalid:

@@ -196,8 +196,10 @@ class _Timeline:
         asides = [remarks.get(sent.change or ""), sent.invalid and f"invalid: {sent.invalid}"]
         asides += ["stream" if sent.stream else None]
         asides += [f"over {sent.choices} choices" if sent.choices > 1 else None]
-        if role is Role.WORK and self.story.began.spec.intent(sent.subject).sliced:
-            asides += ["the provider replies in pieces"]
+        if role is Role.WORK:
+            intent = self.story.began.spec.intent(sent.subject)
+            asides += ["the provider replies in pieces" if intent.sliced else None]
+            asides += ["names that differ only at the end" if intent.alike else None]
         asides += [f"{sent.size:,} bytes" if sent.size > LONG else None]
         asides += [sent.form, "fuzzed" if sent.fuzzed else None, "audit" if sent.audit else None]
         if any(asides):

@@ -54,6 +54,13 @@ class BoundIntent:
     is_made: bool = False  # its request has succeeded under a key, so its id is settled
     form: str | None = None  # the variant that makes it other work on the same account
 
+    def resemble(self, earlier: list["BoundIntent"]) -> None:
+        """Take the first one's names but for their last digits, which a target may cut off."""
+        for name in ("key", "uuid", "ref") if earlier else ():
+            first = getattr(earlier[0], name)
+            last_digits = (int(first[-2:], 16) + len(earlier)) % 256
+            setattr(self, name, f"{first[:-2]}{last_digits:02x}")
+
 
 @dataclass(frozen=True, eq=False)
 class Attempt:

@@ -47,9 +47,10 @@ class Bindings:
         name, intent = step.intent, self._resolved(self.plan.intent(step.intent))
         if name not in self.intents:
             account = await self.accounts.named(intent.account)
-            self.intents[name] = BoundIntent(
-                name, intent, account, *self.amounts.of_intent(intent, account)
-            )
+            bound = BoundIntent(name, intent, account, *self.amounts.of_intent(intent, account))
+            if intent.alike:
+                bound.resemble(list(self.intents.values()))
+            self.intents[name] = bound
         own = self.intents[name]
         unkeyed_repeat = not self.terms.has("keyed") and own.was_sent
         variant = self.file.operations[intent.operation].variants.get(step.form or "")
