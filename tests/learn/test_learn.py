@@ -165,6 +165,18 @@ def test_a_mock_s_reply_is_copied_without_its_secrets(learn, serve):
     }
 
 
+def test_a_sample_stands_for_a_reply_that_cannot_be_guessed(learn, shop):
+    def effect(charge):
+        voucher = shop.ask_provider("/effects", charge)["voucher"]
+        assert voucher["reference"] == charge["reference"]
+        return voucher["claim_code"]
+
+    once(shop, "POST /charges", shop.key_of, lambda request: (201, {"id": effect(request.json)}))
+    sample = '{"voucher": {"reference": "r", "claim_code": "GC-1"}}'
+    reply = learn(CHARGE, options=("--provider-reply", sample)).file["witness"]["effect"]["reply"]
+    assert reply == {"voucher": {"reference": "$request.body#/reference", "claim_code": "GC-{id}"}}
+
+
 def test_stripe_is_known_by_its_calls(learn, shop):
     def ask(_, charge):
         form = urlencode({"amount": charge["amount"], "description": charge["reference"]})

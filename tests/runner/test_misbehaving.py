@@ -118,6 +118,7 @@ def test_a_target_that_dies_ends_the_run_with_its_last_words(bench):
 def test_a_target_that_floods_the_witness_is_stopped(bench, shop, monkeypatch, path):
     monkeypatch.setattr(server, "MAX_VISITS_AN_INTENT", 20)
     monkeypatch.setattr(server, "MAX_STRAY_REQUESTS", 20)
+    monkeypatch.setattr(server, "USUAL_STRAYS_A_SECOND", 0)
     bench.file["witness"]["metrics"] = {"kind": "stub", "request": "POST /metrics", "reply": {}}
 
     def flood(request):
@@ -135,6 +136,7 @@ def test_a_target_that_floods_the_witness_is_stopped(bench, shop, monkeypatch, p
 def test_asking_after_what_an_ended_plan_left_is_no_flood(bench, shop, monkeypatch):
     monkeypatch.setattr(server, "MAX_VISITS_AN_INTENT", 20)
     monkeypatch.setattr(server, "MAX_STRAY_REQUESTS", 20)
+    monkeypatch.setattr(server, "USUAL_STRAYS_A_SECOND", 0)
     bench.file["witness"]["lookup"] = {"request": "GET /effects/{id}", "reply": {"id": "{id}"}}
 
     def reconciles(request):

@@ -91,3 +91,27 @@ def test_a_poll_that_lags_is_no_fault_of_the_set_up(bench, queue):
     bench.target["settle-within"] = "1s"
     ran = bench.check()
     assert ran.status == 0, ran.output
+
+
+@pytest.mark.parametrize(("looks", "broken"), [(True, []), (False, ["invented-failure"])])
+def test_work_that_was_sent_cannot_be_called_cancelled(bench, queue, unshrunk, looks, broken):
+    def cancel(request):
+        _, order = queue.routes["GET /orders"](request)
+        if looks:
+            return 409, {"error": "too late"}
+        return 200, order | {"state": "refunded"}
+
+    queue.routes["POST /cancel"] = cancel
+    bench.file |= {"contract": "idempotent", "terms": {"job-within": "500ms"}}
+    bench.file["operations"]["cancel"] = {"request": "POST /cancel?key={key}"}
+    ran = bench.replay({"park": "after-commit"}, {"do": "cancel"})
+    assert (ran.broken, ran.status) == (broken, int(bool(broken))), ran.output
+
+
+def test_a_provider_does_not_refuse_for_good_what_it_has_done(bench, queue, unshrunk):
+    bench.file["witness"]["effect"]["replies"] = {"gone": {"status": 410}}
+    gone = {"fault": "provider-error", "reply": "gone", "at": {"meets": "repeat"}}
+    bench.file["witness"]["effect"]["read"]["key"] = "$request.header.Idempotency-Key"
+    ran = bench.replay({"fault": "provider-reply-lost", "faults": [gone]})
+    assert [each["fault"] for each in ran.events("fired")] == ["provider-reply-lost"]
+    assert [each.get("answer", "ok") for each in ran.events("answered")][-2:] == ["dropped", "ok"]

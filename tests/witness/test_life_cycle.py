@@ -96,6 +96,12 @@ def test_a_pending_job_commits_only_after_a_lookup_has_seen_it(witness):
     assert rig.get("/finished", ref=intent.ref).json() == {"jobs": [{"id": intent.commits[0]}]}
 
 
+def test_a_pending_job_has_a_status_of_its_own(witness):
+    rig = witness(JOBS.replace('/jobs"\n', '/jobs"\nstatus = 201\npending-status = 202\n'))
+    intents = rig.intent(completes="later"), rig.intent()
+    assert [rig.post("/jobs", ref=each.ref, amount=5).status_code for each in intents] == [202, 201]
+
+
 def test_the_bill_of_a_failed_job_is_final_though_others_are_provisional(witness):
     rig = witness(JOBS.replace('asked = "{job}"', 'final = "{final}"'))
     intent = rig.intent("provider-fails-later")

@@ -28,6 +28,9 @@ from .running import check_target
     help="For the target. It may hold {port}, {witness} and {scratch}.",
 )
 @click.option("--provider", metavar="URL", help="Your mock or sandbox, whose replies are copied.")
+@click.option(
+    "--provider-reply", metavar="JSON|@FILE", help="A sample of its success, if you have no mock."
+)
 @click.option("--openapi", metavar="FILE|URL", help="The API's OpenAPI document.")
 @click.option(
     "--listen", metavar="HOST:PORT", help="The provider's address, as a running target has it."

@@ -97,7 +97,6 @@ def bind(loaded: Loaded, extra_rules: Iterable[Rule] = (), proxy_provider: bool 
                 each.kind,
                 each.can_be_pending,
                 each.can_fail_later,
-                each.errors_commit,
                 bool(each.holds),
             )
             for name, each in (file.witness.routes if file.witness else {}).items()

@@ -55,14 +55,14 @@ def mints_keys(file: TargetFile, part: str | None = None) -> bool:
     minted = {name for each in minting for name in each.read}
     minted |= set() if len(file.accounts.pool) == 1 else {"account"}
     callers = [cast(file)[part]] if part else file.callers
-    return not minted.isdisjoint(names([[each.headers, each.query] for each in callers]))
+    return not minted.isdisjoint(names([each.templates() for each in callers]))
 
 
 def before_funding(file: TargetFile) -> list[Setup]:
     """The set-ups that make an account, where `fund` needs what they read to put money in it."""
     funds = of_kind(file, "fund").values()
     setups = [each for each in file.setup.values() if each.per == "account"]
-    own = [[each.headers, each.query] for each in file.callers if not each.role]
+    own = [each.templates() for each in file.callers if not each.role]
     given = {name for fund in funds for name in fund.read}
     needed = {n for fund in funds for n in names([fund.templates(), [] if fund.role else own])}
     first: list[Setup] = []
@@ -180,6 +180,10 @@ def capabilities(file: TargetFile, contract: Contract, terms: Terms) -> frozense
             if operation.kind in CHANGES
         },
         **dict.fromkeys(_lies(file, contract), True),
+        **{
+            f"commits.{status}": effects and all(r.may_commit_behind(status) for r in effects)
+            for status in faults.ERRORS_AFTER_COMMIT.values()
+        },
         **{f"uncapped.{r.kind}": True for r in routes(file, "capture", "refund") if not r.capped},
         **{f"{kind}.{name}": True for kind, name in reads if kind in ("quote", MAIN, "receipt")},
     }
@@ -246,7 +250,7 @@ def _of_provider(witness: Witness, contract: Contract) -> dict[Capability, objec
         "reversals": reversals,
         "bars": any(route.if_unknown == "bars" for route in (*reversals, *lookups)),
         "shown-cost": "cost" in witness.shown,
-        "errors-commit": all(route.errors_commit for route in paying),
+        "errors-commit": all(route.errors_commit is True for route in paying),
         "provider-lookup": lookups and not witness.forward,
         "lookup-by-name": lists or any("key" in route.read for route in lookups),
         "search": any("key" not in route.read for route in lists),
@@ -296,7 +300,7 @@ def account_names(file: TargetFile) -> set[str]:
         "order",
         *(n for fund in of_kind(file, "fund").values() for n in fund.read),
     }
-    return opened.intersection(names([requests, owner.headers, owner.query]))
+    return opened.intersection(names([requests, owner.templates()]))
 
 
 def can_fund_again(file: TargetFile) -> bool:
@@ -310,7 +314,7 @@ def can_fund_again(file: TargetFile) -> bool:
 def _parts(file: TargetFile, contract: Contract, keyed: bool) -> Iterator[str]:
     parts, has_accounts = cast(file), bool(of_kind(file, "fund") or file.accounts.pool)
     owner = parts["owner"]
-    if owner.headers or owner.query or owner.certificate:
+    if any(owner.templates()) or owner.certificate:
         yield "credentials"
     if "sibling" in parts:
         yield "sibling"

@@ -2,12 +2,13 @@
 
 from ..model.plan import Step
 from ..rules import access, amounts, deferred, effects, failures, retries
+from .cancels import cancels
 from .contract import GENERAL_RULES, RESENDS, AuditStep, Contract
 
 CONTRACT = Contract(
     "idempotent",
     required=("act",),
-    optional=("poll", "get", "lookup", "clock"),
+    optional=("poll", "get", "lookup", "cancel", "clock"),
     rules=(
         access.cross_caller,
         effects.double_effect,
@@ -24,5 +25,6 @@ CONTRACT = Contract(
     ),
     allows_fee=True,
     audit=(AuditStep.DELIVER, AuditStep.RETRY),
-    follow_ups=(*RESENDS, *(Step(do=kind) for kind in ("poll", "get", "lookup"))),
+    follow_ups=(*RESENDS, *(Step(do=kind) for kind in ("poll", "get", "lookup", "cancel"))),
+    boundaries=cancels,
 )

@@ -8,6 +8,7 @@ from ..model.profile import Profile
 from ..rules import access, effects, overdrafts, platform, quotes, records, retries
 from . import prepay
 from .callers import keyless
+from .cancels import CANCEL
 from .contract import GENERAL_RULES, RESENDS, AuditStep, Contract, plan
 from .meters import RACE_TRIES
 from .prepay import ACT, POLL
@@ -78,7 +79,7 @@ def _overdrafts(profile: Profile) -> Iterator[Plan]:
 CONTRACT = Contract(
     "platform",
     required=("act",),
-    optional=("quote", "fund", "pay", "get", "poll", "receipt", "balance", "clock"),
+    optional=("quote", "fund", "pay", "get", "poll", "cancel", "receipt", "balance", "clock"),
     rules=(
         platform.cross_caller,
         access.unauthorized,
@@ -104,7 +105,7 @@ CONTRACT = Contract(
         *GENERAL_RULES,
     ),
     audit=(AuditStep.DELIVER, AuditStep.RETRY, AuditStep.READ_BOOKS),
-    follow_ups=(*RESENDS, POLL, Step(do="get"), Step(do="pay")),
+    follow_ups=(*RESENDS, POLL, Step(do="get"), Step(do="pay"), CANCEL),
     boundaries=boundaries,
     terms={"replays_other_content": True},
     # Each quote is a purchase of its own, so a new one is never the same intent.

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ..model.plan import Plan, Step
 from ..model.profile import Profile
 from ..rules import access, deferred, effects, failures, quotes, retries
+from .cancels import CANCEL, cancels
 from .contract import GENERAL_RULES, RESENDS, AuditStep, Contract, plan
 
 ACT = Step()
@@ -12,7 +13,8 @@ QUOTE = Step(do="quote")
 POLL = Step(do="poll")
 
 
-def boundaries(_: Profile) -> Iterator[Plan]:
+def boundaries(profile: Profile) -> Iterator[Plan]:
+    yield from cancels(profile)
     yield plan(QUOTE)
     yield plan(QUOTE, QUOTE, ACT)
     yield plan(Step(change="ref"))
@@ -25,7 +27,7 @@ def boundaries(_: Profile) -> Iterator[Plan]:
 CONTRACT = Contract(
     "prepay",
     required=("act",),
-    optional=("quote", "poll", "clock"),
+    optional=("quote", "poll", "cancel", "clock"),
     rules=(
         access.cross_caller,
         quotes.quote_effect,
@@ -50,7 +52,7 @@ CONTRACT = Contract(
         *GENERAL_RULES,
     ),
     audit=(AuditStep.DELIVER, AuditStep.RETRY),
-    follow_ups=(*RESENDS, POLL, QUOTE),
+    follow_ups=(*RESENDS, POLL, QUOTE, CANCEL),
     boundaries=boundaries,
     terms={"replays_other_content": True, "must_look_up": True},
     capabilities=frozenset({"publisher"}),

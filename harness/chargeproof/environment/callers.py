@@ -18,7 +18,7 @@ from ..targetfile.template import as_text, fill, fill_text, names
 from ..transport import cookies
 from ..transport.client import Certificate, Client, Response, same_origin
 from ..transport.cookies import Jar
-from ..transport.outgoing import Filled, Outgoing, absolute, encoded, filled, oauth_basic
+from ..transport.outgoing import Filled, Outgoing, absolute, basic, encoded, filled, oauth_basic
 
 # A token is renewed with a fifth of its life left, so that it cannot expire in flight.
 USEFUL_LIFE: Final = 0.8
@@ -69,6 +69,7 @@ class Callers:
         self._jars: dict[str, Jar] = defaultdict(dict)
         self._minted: dict[tuple[str, str], Minted] = {}
         credentials = [caller.headers | caller.query for caller in file.callers]
+        credentials += [{"authorization": ":".join(c.basic)} for c in file.callers if c.basic]
         credentials += [file.probe.headers] if file.probe else []
         self._in_credentials = set(names(credentials))
         self._secret_reads = {
@@ -145,10 +146,10 @@ class Callers:
         unminted = {key: value for key, value in values.items() if key not in setup.read}
         request = self.with_credentials(filled(setup, values), sender, unminted, self._base)
         tries = [request]
-        if (basic := oauth_basic(setup, values)) and basic != request["headers"]["Authorization"]:
+        if (quoted := oauth_basic(setup, values)) and quoted != request["headers"]["Authorization"]:
             # Not every token endpoint decodes, so one that refuses this gets the plain pair next.
-            tries.insert(0, request | {"headers": request["headers"] | {"Authorization": basic}})
-            secrets.add(basic.removeprefix("Basic "))
+            tries.insert(0, request | {"headers": request["headers"] | {"Authorization": quoted}})
+            secrets.add(quoted.removeprefix("Basic "))
         for each in tries:
             outgoing = self.outgoing(each, sender, self._base, jar if sender == part else None)
             response = await self._client.call_patiently(outgoing)
@@ -199,6 +200,9 @@ class Callers:
                 for name, value in own.items()
                 if name.lower() not in given and all(each in values for each in names(value))
             }
+            if place == "headers" and caller.basic and "authorization" not in given:
+                is_minted = all(each in values for each in names(caller.basic))
+                ready |= {"Authorization": basic(caller.basic, values)} if is_minted else {}
             result[place] = ready | (request.get(place) or {})
         return result
 

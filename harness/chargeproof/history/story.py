@@ -212,6 +212,14 @@ class IntentTrace:
         """Its own, and those that were asked for under another key of the same order."""
         return [call for each in (self, *self.sharers) for call in each.changes]
 
+    def may_be_cancelled(self, before: int = NEVER) -> bool:
+        """Whether a cancel that was sent by then may have been taken."""
+        sent = (call for call in self.of_kind("cancel") if call.start < before and call.reached)
+        return any(
+            call.outcome in ("failed", "unknown") or (call.is_2xx and not call.reading.mapped)
+            for call in sent
+        )
+
     def of_kind(self, *kinds: str) -> list[Call]:
         return [call for call in self.calls if call.sent.kind in kinds]
 

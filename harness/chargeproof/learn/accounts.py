@@ -43,7 +43,9 @@ class Accounts:
         if "account" in names([act.shape, [each.table() for each in lab.callers]]):
             self.are_many, self.guess = True, "any new name is a new account"
         for set_up in (each for each in lab.set_ups if each.per == "account"):
-            used = " ".join(each.text for each in self._of_the_act(act.shape)).split()
+            later = lab.set_ups[lab.set_ups.index(set_up) + 1 :]
+            naming = [e for each in later for e in fields(each.shape, "path")]
+            used = " ".join(each.text for each in (*self._of_the_act(act.shape), *naming)).split()
             own = fields(set_up.shape, *BODIES, "query", "path")
             shared = next(
                 (e for e in own if e.text in used and self._may_name(e, set_up.shape)), None

@@ -40,6 +40,6 @@ def on_no_success(last: ProviderCall, has_mock: bool) -> str:
     if has_mock and last.reply:
         return f"{sent}, which got {last.reply.status}. Check that --provider takes that call."
     return (
-        f"{sent}, and took none of our replies for a success. Give a mock or a sandbox of that"
-        " provider as --provider URL."
+        f"{sent}, and took none of our replies for a success. Give the body of a real success"
+        " as --provider-reply JSON, or a mock or a sandbox of that provider as --provider URL."
     )

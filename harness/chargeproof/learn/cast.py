@@ -8,6 +8,7 @@ from typing import Any, Final
 from ..errors import SetupError
 from ..history.credentials import SENSITIVE_NAME, is_opaque
 from ..targetfile import guessing
+from ..targetfile.template import names
 from .curl import Curl
 from .shapes import BODIES, Field, Shape, best, content, fields, with_values
 
@@ -16,7 +17,9 @@ TENANT: Final = re.compile(
     r"|work|client|shop|store)\b"
 )
 # The last word of a request that pays for what an earlier one made.
-PAYS: Final = re.compile(r"pay(ments?)?|charges?|checkout|confirm|submit|send|execute|purchase")
+PAYS: Final = re.compile(
+    r"pay(ments?)?|charges?|checkout|confirm|submit|send|execute|purchase|collect"
+)
 PREPARES: Final = re.compile(
     r"\b(login|sign ?(in|up)|register|o?auth\d?|sessions?|tokens?|keys?|admin|customers?|users?"
     r"|accounts?|orgs?|top ?ups?|credits?|fund|deposits?|payment methods?|cards?)$"
@@ -107,7 +110,8 @@ def _act_rank(curl: Curl, writes: list[Curl]) -> tuple[bool, ...]:
     at = writes.index(curl)
     is_paid_for = any(_pays_for(later, curl) for later in writes[at + 1 :])
     is_once_only = key_field(curl.shape) or any(_pays_for(curl, each) for each in writes[:at])
-    return is_paid_for, bool(PREPARES.search(_last_words(curl))), not is_once_only
+    is_said = "key" in names(curl.shape)
+    return is_paid_for, bool(PREPARES.search(_last_words(curl))), not is_said, not is_once_only
 
 
 def _is_like_an_act(curl: Curl, act: Curl) -> bool:

@@ -12,7 +12,7 @@ from ..errors import RunStopped, SetupError
 from ..hosts import Hosts
 from ..interrupts import Interrupts, handled_by
 from ..transport.client import parse_url
-from . import advice, curl, documented, gateway_tables, mcp, narrowing, trouble
+from . import advice, curl, documented, gateway_tables, mcp, narrowing, sample, trouble
 from .cast import cast_of
 from .credentials import Credentials
 from .draft import Draft
@@ -39,6 +39,7 @@ class Given:
     start: Sequence[str] = ()
     env: Sequence[str] = ()
     provider: str | None = None
+    provider_reply: str | None = None
     openapi: str | None = None
     listen: str | None = None
     allow_hosts: Sequence[str] = ()
@@ -86,6 +87,9 @@ class _Course:
         self.mock = given.provider and given.provider.strip().rstrip("/")
         if self.mock:
             hosts.require(parse_url(self.mock).host, "--provider")
+        if self.mock and given.provider_reply:
+            raise SetupError("Give either --provider or --provider-reply.")
+        self.sample = given.provider_reply and sample.read(given.provider_reply)
         self.document = documented.read(given.openapi, hosts)
         self.lab = Lab(hosts, credentials.secrets, self.cast.callers)
         self.gateway = Gateway(self.lab, self.cast, is_ours=bool(given.start))
@@ -95,6 +99,7 @@ class _Course:
         lab, cast, draft = self.lab, self.cast, self.draft
         self.tell("starting the target")
         async with lab.opened(self.start, self.mock, self.given.listen):
+            lab.standin.invented.sample = self.sample or None
             self.tell("planting values")
             greeting = mcp.handshake(cast)
             for each in cast.before:

@@ -75,10 +75,13 @@ class Curl:
 def read(number: int, given: str, variables: Variables) -> Curl:
     """`given` is the command, or @FILE."""
     try:
-        text = _file(given[1:]) if given.startswith("@") else whole_text(given)
-        return _Request(number, variables).read(split(text, variables))
+        return _Request(number, variables).read(split(text_of(given), variables))
     except SetupError as error:
         raise SetupError(f"curl {number}: {error}") from None
+
+
+def text_of(option: str) -> str:
+    return _file(option[1:]) if option.startswith("@") else whole_text(option)
 
 
 def require_jars(curls: list[Curl]) -> None:

@@ -7,6 +7,7 @@ from typing import Any, Final
 from ..history.credentials import SENSITIVE_NAME
 from ..targetfile import guessing
 from ..witness.record import new_id
+from . import sample
 from .shapes import best, noun, seen_in
 from .trial import ProviderCall, Script, Trial
 
@@ -15,7 +16,7 @@ LOWER_WORDS: Final = (
     *("settled", "confirmed", "sent", "accepted", "complete", "successful", "processed"),
     *("executed", "posted", "booked", "cleared", "charged", "created", "delivered", "finished"),
 )
-SUCCESS_WORDS: Final = (*LOWER_WORDS, *map(str.upper, LOWER_WORDS[:9]), "Authorised")
+SUCCESS_WORDS: Final = (*LOWER_WORDS, *map(str.upper, LOWER_WORDS), "Authorised")
 ID_NAMES: Final = (
     *("charge_id", "payment_id", "transaction_id", "txn_id", "provider_id", "job_id"),
     *("request_id", "message_id", "confirmation_id", "psp_reference", "provider_ref"),
@@ -51,6 +52,7 @@ class Invented:
     status: int = 200
     kept: frozenset[str] | None = None  # the entries that a reply has; None for all
     form: int = 0
+    sample: dict[str, Any] | None = None  # the user's, which stands for the reply to a write
 
     def answer(self, call: ProviderCall, trial: Trial | None) -> tuple[int, Any]:
         script = trial.script if trial else Script()
@@ -59,7 +61,12 @@ class Invented:
         if call.kind == "login":
             return 200, LOGIN
         if call.kind == "lookup":
-            return _lookup(call, form, word, kept)
+            made = call.parent and call.parent.reply and call.parent.reply.body
+            if made and call.parent and not self.sample:
+                made = _object(call.parent, word, kept)
+            return _lookup(call, form, made)
+        if self.sample and call.kind == "write":
+            return script.status or self.status, sample.reply_to(call, self.sample)
         call.id = new_id()
         if call.kind in ("void", "refund"):
             words = [_past_tense(call), word, "canceled" if call.kind == "void" else "ok"]
@@ -86,16 +93,12 @@ def _object(call: ProviderCall, word: str, kept: frozenset[str] | None) -> dict[
     return plain | {name: value for name, value in wanted.items() if name not in plain}
 
 
-def _lookup(
-    call: ProviderCall, form: int, word: str, kept: frozenset[str] | None
-) -> tuple[int, Any]:
+def _lookup(call: ProviderCall, form: int, item: Any) -> tuple[int, Any]:
     """One object, a list in a table, or a bare list. A query most often gets a list."""
-    made = call.parent and call.parent.reply and call.parent.reply.body
-    item = made and call.parent and _object(call.parent, word, kept)
     forms = ("table", "one", "list") if call.request.query else ("one", "table", "list")
     if forms[form] == "one" or (call.parent and call.parent.id in call.path):
         return (200, item) if item else (404, {"error": {"code": "not_found"}})
-    items = [item] if item else []
+    items = [sample.unwrapped(item)] if item else []
     names = (
         f"{noun(call.parent.path if call.parent else call.path)}s",
         "data",

@@ -33,8 +33,8 @@ from ..witness.intercept import Interceptor
 from ..witness.record import new_marker
 from . import advice
 from .amounts import PLANTED_AMOUNT
-from .cast import Caller
-from .shapes import Shape, filled, line
+from .cast import Caller, is_credential
+from .shapes import Shape, filled, line, seen_in
 from .standin import StandIn
 from .target import START_SECONDS, Start
 from .trial import Script, Trial
@@ -242,6 +242,8 @@ class Lab:
         return bool(condition())
 
     def error(self, shape: Shape, reply: Message, fix: str) -> SetupError:
+        for each in filter(is_credential, seen_in(reply, "body")):
+            self.secrets.add(each.text)  # the target may have minted it just now
         said = " ".join(self.secrets.scrub_everything(reply.text).split())[:300]
         got = f"`{line(shape)}` got {reply.status or 'no reply:'} {said}".strip()
         return SetupError(f"{got}\n{fix}{self.deployment.log.ending()}")

@@ -148,6 +148,7 @@ Family = Literal[
     "keyed",
     "uncapped",
     "lie",
+    "commits",
 ]
 
 NAMES: Final = frozenset(get_args(Capability))

@@ -42,6 +42,8 @@ _ERRORS: Final = (
     *("500-committed", "500", "502-committed", "503-committed", "504-committed", "401", "429"),
     *("unusable-committed", "unusable", "empty"),
 )
+TOLD_AGAIN: Final = "again"  # the webhook is sent once more, after a later step
+ERRORS_AFTER_COMMIT: Final = {f"{status}-committed": status for status in (500, 502, 503, 504)}
 _BURSTS: Final = ("together", "finishing", "rivals", "two-keys")
 _LOSSES: Final = ("closed", "timeout", "reset")
 _WAITS: Final = (
@@ -83,7 +85,7 @@ TABLE: Final = {
             doubtful=True,
         ),
         Fault("provider-slow", "provider", ("pending",), ("pending",), "the provider's job drags"),
-        Fault("provider-fails-later", "provider", ("failed",), ("fails-later",)),
+        Fault("provider-fails-later", "provider", ("failed", TOLD_AGAIN), ("fails-later",)),
         Fault("provider-holds", "provider", ("held",), ("provider-holds",), "the job is held back"),
         Fault("redirect", "provider", ("307", "302"), ("command",)),
         Fault(

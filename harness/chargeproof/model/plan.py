@@ -126,8 +126,7 @@ class Aim(Data, frozen=True):
 
     @property
     def is_error_after_commit(self) -> bool:
-        status, _, result = self.chosen_variant.partition("-")
-        return self.fault == "provider-error" and status.isdigit() and result == "committed"
+        return self.fault == "provider-error" and self.chosen_variant in faults.ERRORS_AFTER_COMMIT
 
     @property
     def stays_parked(self) -> bool:

@@ -51,7 +51,6 @@ class RouteFacts(Struct, frozen=True):
     kind: str
     can_be_pending: bool = False
     can_fail_later: bool = False
-    errors_commit: bool = True
     can_hold: bool = False
 
 
@@ -173,6 +172,8 @@ def _in_words(need: str) -> str:
         return f"an operation `{name}` that sends {'{amount}' if family == 'part' else '{key}'}"
     if family == "lie":
         return f"a lookup route whose `may-lie` is true, or names `{name.partition('.')[0]}`"
+    if family == "commits":
+        return f"effect routes whose `errors-commit` is true, or names {name}"
     if family == "role":
         return f"a `role` on the operation `{name}`"
     return NEEDS.get(need, f"[operations.{need}]")
@@ -221,7 +222,11 @@ def _needs_of_aim(aim: Aim) -> Iterator[str]:
         yield "witness"
     if aim.fault == "provider-lookup" and variant in faults.LIES:
         yield f"lie.{variant}.{aim.at.route}" if aim.at and aim.at.route else f"lie.{variant}"
-    if aim.is_error_after_commit or variant == faults.ERROR_EVENT:
+    if aim.is_error_after_commit:
+        yield f"commits.{faults.ERRORS_AFTER_COMMIT[variant]}"
+    if variant == faults.TOLD_AGAIN:
+        yield "webhook"
+    if variant == faults.ERROR_EVENT:
         yield "errors-commit"
     if aim.fault == "burst" and variant != "together":
         yield {"rivals": "marker", "two-keys": "change.key"}.get(variant, "witness")

@@ -19,6 +19,7 @@ TYPICAL: Final = {
     "provider-reply-lost": ("closed",),
     "provider-late": ("at-once",),
     "provider-lookup": ("fails", "unusable", "empty", "ambiguous", "mismatched"),
+    "provider-fails-later": ("failed",),
     "redirect": ("307",),
     "callback": ("twice", "early"),
     "callback-forged": ("bad-signature",),
@@ -44,6 +45,7 @@ def aims_at(profile: Profile, point: Point, kind: str, depth: int) -> Iterator[A
     for name in _fitting(profile, point, kind):
         variants = faults.VARIANTS[name]
         variants = variants if depth == 1 and kind != "read" else TYPICAL.get(name, variants)
+        variants = tuple(dict.fromkeys(_as_it_can_happen(profile, each) for each in variants))
         if name == "provider-error" and depth == 2 and profile.terms.has("command"):
             variants = (*variants, "401")  # a client may take it, unlike a 429, for a definite no
         if name == "provider-late" and depth == 2 and _undoes(point, kind):
@@ -52,6 +54,13 @@ def aims_at(profile: Profile, point: Point, kind: str, depth: int) -> Iterator[A
             if variant not in (faults.FURTHER_CALL, faults.ERROR_EVENT, *faults.NEVER_HEALED):
                 yield Aim(fault=name, variant=variant, at=point, lasting=name == "store-read-only")
     yield from _other_replies(profile, point, kind) if depth == 1 else ()
+
+
+def _as_it_can_happen(profile: Profile, variant: str) -> str:
+    """An error after a commit takes a status that the provider may really give then."""
+    errors = faults.ERRORS_AFTER_COMMIT
+    real = [each for each, status in errors.items() if profile.terms.allows("commits", str(status))]
+    return real[0] if real and variant in errors and variant not in real else variant
 
 
 def _undoes(point: Point, kind: str) -> bool:

@@ -13,6 +13,7 @@ from ..model.choices import StepChoices
 from ..model.operations import CHANGES, KINDS, MAIN, Role
 from ..model.plan import CONTROLS, Account, Intent, Park, Plan, Step
 from ..model.profile import Profile
+from ..model.terms import Terms
 from .changes import DOUBTS, workflows_of_changes
 from .situation import Situation
 
@@ -193,11 +194,14 @@ def _for_one_request(choices: StepChoices) -> Iterator[Plan]:
     yield plan(ACT, Step(change="operation"))
     for doubt in (*DOUBTS, Step(fault="provider-late")) if terms.has("paid-once") else ():
         yield plan(doubt, Step(change="key"), a=Intent(gives_up=True))
+    yield from _after_a_failed_try(terms)
     yield plan(Step(do="fund", amount=Decimal(30), fault="burst"), Step(do="balance"))
     if terms.binds("balance"):  # what is given back must not overwrite what was spent meanwhile
         declined = replace(PARKED[0], fault="provider-decline")
         yield plan(declined, RIVAL, a=FITS_BESIDE, b=FITS_BESIDE)
     yield plan(ACT, ACT, a=Intent(amount=Decimal("19.99")))
+    if terms.has("keyed") and not terms.has("command"):  # its watch ends with a late retry
+        yield replace(plan(ACT), watch=terms.watch)
     yield plan(ACT, RIVAL, a=FITS_BESIDE, b=replace(FITS_BESIDE, alike=True))
     for stream in (False, True):  # a busy target may read several pieces at once
         yield from [plan(ACT, a=Intent(sliced=True, stream=stream))] * RACE_TRIES
@@ -208,6 +212,15 @@ def _for_one_request(choices: StepChoices) -> Iterator[Plan]:
         elif not KINDS[operation].dispatches:
             # A higher total shows in the books, if it is let in.
             yield plan(Step(do=operation, invalid=name, amount=Decimal(30)))
+
+
+def _after_a_failed_try(terms: Terms) -> Iterator[Plan]:
+    """Old news of one try at an order must not end the next."""
+    if terms.has("keyed-order") or terms.has("order-is-intent"):
+        failed = Step(fault="provider-fails-later", variant=faults.TOLD_AGAIN)
+        again = Step(change="key") if terms.has("keyed-order") else ACT
+        yield plan(failed, again)
+        yield plan(failed, replace(again, fault="provider-slow"))
 
 
 def _of_links(profile: Profile) -> Iterator[Plan]:

@@ -280,7 +280,11 @@ def _notes(
         if all(finding.rule != rule for finding in findings):
             yield f"{count} apparent {rule} under load did not last, and did not recur alone."
     if terms.has("witness") and not terms.has("errors-commit"):
-        yield "A 5xx after a commit was not tried: the target file says that it cannot happen."
+        statuses = faults.ERRORS_AFTER_COMMIT.values()
+        untried = [str(each) for each in statuses if not terms.allows("commits", str(each))]
+        which = "5xx" if len(untried) == len(statuses) else " or ".join(untried)
+        if untried:
+            yield f"A {which} after a commit was not tried: the target file rules it out."
     if terms.allowance:
         allowed, seen = terms.money.show(terms.allowance), terms.money.show(overshoot)
         yield f"The target file allows overspending by {allowed}. The most seen was {seen}."

@@ -34,6 +34,9 @@ def _followed_up(story: Story, subject: IntentTrace) -> Verdicts:
     # With no poll, an error that retries are given twice is how a failure is reported.
     errors = [c for c in subject.acts[-2:] if c.heeded and c.outcome in ("refused", "unknown")]
     cancelled = any(call.reading.mapped and call.outcome == "refused" for call in polls)
+    cancelled = cancelled or any(
+        c.is_2xx and not c.reading.mapped for c in subject.of_kind("cancel")
+    )
     if ended or cancelled or (not polls and (subject.visits or len(errors) == 2)):
         yield KEPT
     elif polls or terms.truth == "witness":

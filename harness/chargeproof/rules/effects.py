@@ -174,6 +174,7 @@ def _missing(story: Story, subject: IntentTrace, call: Call) -> str | None:
             return None if holds else ONLY_HELD
         return f"the provider had {'not finished' if made else 'committed nothing'}"
     was_asked = any(change.start < call.start for change in subject.shared_changes)
+    was_asked = was_asked or subject.may_be_cancelled(call.start)
     if not was_asked and all(life.reversed_at(visit.object) < call.start for visit in done):
         return "the charge had been reversed"
     owed = Counter(_promised(story, subject)) - Counter(visit.arrived.route for visit in done)

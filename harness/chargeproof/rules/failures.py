@@ -19,6 +19,7 @@ from .rule import KEPT, Breach, Verdict, Verdicts, Waiting, rule
 def invented_failure(story: Story) -> Verdicts:
     for subject in story.subjects:
         if subject.sharers:
+            yield from _failed_for_all(story, subject)
             continue
         held = held_content(subject)
         for call in subject.views:
@@ -30,6 +31,28 @@ def invented_failure(story: Story) -> Verdicts:
                 yield _unless_reversed_in_time(story, subject, call)
             elif call.heeded and (failed or tempted):
                 yield KEPT
+
+
+def _failed_for_all(story: Story, subject: IntentTrace) -> Verdicts:
+    """A commit may be that of any who sent the same marker, so each must have been told no."""
+    senders = subject, *subject.sharers
+    failures = [call for call in subject.views if call.outcome == "failed"]
+    if not (failures and subject.acts and all(map(_was_told_no, senders))):
+        return
+    if subject.shared_changes or story.terms.effects_per_intent > 1:
+        return
+    for visit in subject.commits:
+        is_own = subject.acts[0].start < visit.start < failures[0].end
+        is_seen = visit.commit and not visit.commit.probed
+        if is_own and is_seen and not lives(story).is_reversed(visit.object):
+            yield _unless_reversed_in_time(story, subject, failures[0])
+            return
+
+
+def _was_told_no(subject: IntentTrace) -> bool:
+    outcomes = [call.outcome for call in subject.views]
+    ends_failed = outcomes[-1:] == ["failed"] and "committed" not in outcomes
+    return ends_failed or all(each == "refused" for each in outcomes)
 
 
 def _charged_despite(story: Story, subject: IntentTrace, call: Call) -> bool:

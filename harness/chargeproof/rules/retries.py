@@ -30,7 +30,7 @@ TURNED_AWAY: Final = ("refused", "in-progress")
 def lost_result(story: Story) -> Verdicts:
     for subject in story.subjects:
         since, held = _result_known_since(story, subject), held_content(subject)
-        if since is None:
+        if since is None or (subject.reversals and subject.may_be_cancelled()):
             continue
         # A result that was never deferred has no job to poll.
         deferred = any(

@@ -58,8 +58,7 @@ class Requests:
         variant = operation.variants.get(form or "")
         known = {**values, **account.values, **bound.values}
         overrides = fill(variant.values, known) if variant else {}
-        return values | {
-            **account.values,
+        own = {
             "key": attempt.key,
             "ref": attempt.marker.ref,
             "digits": digits_of(attempt.marker.ref),
@@ -71,10 +70,11 @@ class Requests:
             "funding": None if intent.funding == "default" else intent.funding,
             "nonce": new_uuid(),
             "now": int(time.time()),
-            **bound.values,
-            **overrides,
-            **attempt.values,
         }
+        # A set-up may read a value of the same name, but a step's part or change is the step's.
+        chosen = ["amount"] * attempt.is_change + [attempt.step.change or ""]
+        kept = {name: own[name] for name in chosen if name in own}
+        return values | account.values | own | bound.values | kept | overrides | attempt.values
 
     async def prepare(self, attempt: Attempt) -> tuple[Outgoing, dict[str, Any]]:
         try:
@@ -85,6 +85,8 @@ class Requests:
     async def _prepared(self, attempt: Attempt) -> tuple[Outgoing, dict[str, Any]]:
         session, step = self.session, attempt.step
         operation, values = session.file.operations[attempt.operation], await self.values(attempt)
+        for later in operation.filled_after_its_reply:
+            fill_text(later, values)  # or the request would be sent, and its reply be unreadable
         invalid = operation.invalid.get(step.invalid or "")
         request = filled(operation, values, invalid.request if invalid else None)
         if variant := operation.variants.get(step.form or ""):

@@ -123,6 +123,8 @@ class Steps:
                 armed.spent = True
             return True
         await self._finish(flight)
+        if any(aim.variant == faults.TOLD_AGAIN for aim in step.aims):  # it must come once first
+            await attempt.marker.until(lambda: attempt.marker.is_idle, self.terms.job_within)
         return False
 
     def _launch(self, attempt: Attempt, prepared: Prepared, aims: tuple[Aim, ...] = ()) -> Flight:

@@ -107,7 +107,7 @@ async def watch(audit: Audit, seconds: float, reads_books: bool) -> None:
     for time in sorted(times):
         if (time != seconds and not _unshown(audit)) or await _breaks_before(audit, began + time):
             continue
-        await _retry(audit)
+        await _retry(audit, also_shown=time == seconds)
     busy = any(subject.acts[-1].outcome == "in-progress" for subject in _unshown(audit))
     waits_on = busy and terms.has("assumed-watch")
     if waits_on and not await _breaks_before(audit, began + LONGEST_BUSY_KEY):
@@ -121,10 +121,11 @@ async def watch(audit: Audit, seconds: float, reads_books: bool) -> None:
             await ledger_audit.read_books(polling)
 
 
-async def _retry(audit: Audit) -> None:
+async def _retry(audit: Audit, also_shown: bool = False) -> None:
+    """A result that was shown may have been swept away since, or be hidden by an expiry."""
     async with audit.polling.between_disruptions():
-        for subject in _unshown(audit):
-            for call in _to_retry(audit, subject):
+        for subject in audit.planned():
+            for call in _to_retry(audit, subject, also_shown):
                 with audit.polling.calls.skipping():
                     await audit.polling.again(call)
         await audit.polling.probe()
@@ -152,7 +153,7 @@ def _unshown(audit: Audit) -> list[IntentTrace]:
     return [subject for subject in audit.planned() if _to_retry(audit, subject)]
 
 
-def _to_retry(audit: Audit, subject: IntentTrace) -> list[Call]:
+def _to_retry(audit: Audit, subject: IntentTrace, also_shown: bool = False) -> list[Call]:
     shown = any(call.outcome == "committed" for call in subject.views)
-    unshown = audit.terms.has("keyed") and subject.acts and not shown
-    return [*(audit.to_retry(subject) if unshown else ()), *audit.changes_to_retry(subject)]
+    is_due = audit.terms.has("keyed") and subject.acts and (also_shown or not shown)
+    return [*(audit.to_retry(subject) if is_due else ()), *audit.changes_to_retry(subject)]

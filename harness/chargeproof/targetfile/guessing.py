@@ -19,7 +19,7 @@ KEYS: Final = (
     r".*idempoten.*",
     r".*dedup.*|.*repeatability request id",
     r"(.* )?request (id|key|token)|client token",
-    r"nonce|operation id",
+    r"nonce|operation id|(attempt|retry|operation|unique) (key|token)",
 )
 AMOUNTS: Final = (
     r"amount( (money|in)\b.*| cents| minor.*| micros?)?",

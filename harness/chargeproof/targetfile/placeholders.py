@@ -118,7 +118,7 @@ def _templates(loaded: Loaded) -> Iterator[Template]:
     for name, link in file.links.items():
         yield from _settings(["links", name], link, NOTHING)
     for index, caller in enumerate(file.callers):
-        own = {"headers": in_requests, "query": in_requests}
+        own = dict.fromkeys(("headers", "query", "basic"), in_requests)
         yield from _settings(["callers", index], caller, anywhere, **own)
     minted = of_callers
     for name, setup in file.setup.items():

@@ -29,7 +29,7 @@ from .fields import (
     Words,
 )
 from .leaves import currencies
-from .template import names
+from .template import names, strings
 
 OutcomeWord = Annotated[Outcome, Lowered]
 ReadName = Annotated[str, BeforeValidator(lambda name: name.strip().lower())]
@@ -187,6 +187,12 @@ class Operation(Request):
     """Further reads whose values join this one's, for books that take several requests."""
     secret: Words = []
     """Names in `read` whose values must not be written down."""
+
+    @cached_property
+    def filled_after_its_reply(self) -> list[str]:
+        """The expressions and further requests that hold placeholders."""
+        later = [self.read, *([each.request, each.read] for each in self.also)]
+        return [each for each in strings(later) if any(names(each))]
 
     @cached_property
     def typed_currency(self) -> str | None:

@@ -78,6 +78,7 @@ class Link(Table):
 class Caller(Table):
     headers: Headers = {}
     query: dict[str, Text] = {}
+    basic: tuple[Text, Text] | None = None
     role: Word | None = None
     """Set for a caller that only sends the operations with that role."""
     tenant: Trimmed | None = None
@@ -87,6 +88,9 @@ class Caller(Table):
     certificate: Trimmed | None = None
     """A PEM client certificate."""
     private_key: Trimmed | None = None
+
+    def templates(self) -> list[Any]:
+        return [self.headers, self.query, self.basic]
 
 
 class TermsTable(Table):

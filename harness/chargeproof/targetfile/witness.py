@@ -4,7 +4,7 @@ from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Any, Final, Literal, Self
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from ..model.faults import Lie
 from ..model.plan import Pace
@@ -22,7 +22,7 @@ from .fields import (
     Words,
     listed,
 )
-from .replies import Decline, OtherReply, Pages, Refused
+from .replies import Decline, OtherReply, Pages, Refused, Status
 from .replies import Reply as Reply
 from .requests import MoneyTable, ReadName, Reads
 from .template import names
@@ -80,6 +80,8 @@ class Route(Reply):
     """The provider's word for each state of an object, which `{status}` stands for."""
     completes: Annotated[Literal[Pace, "either"], Lowered] = "either"
     """Whether an object is final in the reply. By default both are tried, if it can be pending."""
+    pending_status: Status | None = None
+    """The HTTP status of a reply whose object is pending, if it is not `status`."""
     confirmed: bool = False
     """Whether its objects need no confirm. For a lookup: whether it leaves out those that do."""
     holds: Text | None = None
@@ -155,8 +157,8 @@ class Route(Reply):
     """Whether each credential has keys of its own."""
     replay_headers: Headers = {}
     """Added to a reply that is replayed."""
-    errors_commit: bool = True
-    """Whether the real provider may commit and still answer 5xx."""
+    errors_commit: bool | list[Annotated[int, Field(ge=500, le=599)]] = True
+    """Whether the real provider may commit and still answer 5xx, or with which statuses."""
     may_lie: bool | list[Annotated[Lie, Lowered]] | None = None
     """For a lookup: whether the real one can be empty, ambiguous or wrong."""
     replies: dict[str, OtherReply] = {}
@@ -177,6 +179,10 @@ class Route(Reply):
             setting = "`receipt`" if self.receipt else 'completes = "later"'
             raise ValueError(
                 f'{setting} needs a word for pending: statuses = {{ pending = "queued" }}'
+            )
+        if self.pending_status and self.kind != "lookup" and "pending" not in self.statuses:
+            raise ValueError(
+                '`pending-status` needs a word for pending: statuses = { pending = "queued" }'
             )
         if self.deduplicates is None and any(getattr(self, name) for name in OF_KEYS):
             raise ValueError("its settings for keys need deduplicates = true")
@@ -204,6 +210,9 @@ class Route(Reply):
         """Each comes after those that it uses."""
         uses = {name: self.templates.keys() & names(each) for name, each in self.templates.items()}
         return tuple(TopologicalSorter(uses).static_order())
+
+    def may_commit_behind(self, status: int) -> bool:
+        return self.errors_commit is True or status in (self.errors_commit or ())
 
     def applies_to(self, route_name: str) -> bool:
         return not self.of or route_name in self.of

@@ -33,12 +33,16 @@ def filled(request: Request, values: Mapping[str, Any], line: str | None = None)
         "query": fill(request.query, values),
     }
     if request.basic:
-        result["headers"]["Authorization"] = _basic(fill_text(p, values) for p in request.basic)
+        result["headers"]["Authorization"] = basic(request.basic, values)
     if request.json_ is not None:
         result["json"] = fill(request.json_, values)
     if request.form is not None:
         result["form"] = fill(request.form, values)
     return result
+
+
+def basic(pair: Iterable[str], values: Mapping[str, Any]) -> str:
+    return _basic(fill_text(part, values) for part in pair)
 
 
 def oauth_basic(request: Request, values: Mapping[str, Any]) -> str | None:

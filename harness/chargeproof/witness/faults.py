@@ -25,6 +25,8 @@ CERTAINLY_GAVE_UP: Final = 1.2
 RETRY_AFTER: Final = 2
 # These come from a proxy in front of the provider, which keeps the true result under the key.
 OF_A_GATEWAY: Final = ("502", "504")
+# A provider may answer these before it has looked at the key.
+BEFORE_THE_KEY: Final = (401, 408, 429)
 
 
 async def serve(call: ChangingCall) -> web.StreamResponse:
@@ -46,10 +48,13 @@ async def _no_fault(call: ChangingCall) -> web.StreamResponse:
     return await call.send(await call.carry_out())
 
 
-async def _decline(call: ChangingCall) -> web.StreamResponse:
+def _is_bound(call: ChangingCall) -> bool:
     """A provider that deduplicates cannot say no to what it has done, or is still doing."""
-    busy = call.route.deduplicates and call.intent.open_calls > 1
-    if busy or not call.key.is_new or call.route.if_unknown == "bars":
+    return not call.key.is_new or bool(call.route.deduplicates and call.intent.open_calls > 1)
+
+
+async def _decline(call: ChangingCall) -> web.StreamResponse:
+    if _is_bound(call) or call.route.if_unknown == "bars":
         return await _no_fault(call)
     call.fired("")
     call.key.finish(outcome := call.changes.refused(call.entry, None))
@@ -60,6 +65,8 @@ async def _error(call: ChangingCall) -> web.StreamResponse:
     aim, route = call.armed.aim, call.route
     view = call.provider.views.blank(route, call.entry.request)
     if other := route.replies.get(aim.reply or ""):
+        if _is_bound(call) and other.status < 500 and other.status not in BEFORE_THE_KEY:
+            return await _no_fault(call)
         call.fired(aim.reply)
         return await call.send(Outcome(view.answer(other), "error"))
     what, _, commits = aim.chosen_variant.partition("-")

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from sys import intern
 from typing import Final
 from urllib.parse import urlsplit
@@ -35,6 +36,8 @@ from .webhooks import Rewrite, Webhooks
 MAX_REQUEST_BYTES: Final = 16 * 1024 * 1024
 MAX_VISITS_AN_INTENT: Final = 2000
 MAX_STRAY_REQUESTS: Final = 100_000
+# A reconciler may go on resending what ended plans left open, for as long as the run lasts.
+USUAL_STRAYS_A_SECOND: Final = 200
 MAX_STUBS: Final = 5
 
 _QUIET: Final = logging.Logger("witness", logging.CRITICAL)
@@ -55,7 +58,7 @@ class Witness:
         self._router = Router(provider.file.witness.routes)
         self._secrets = secrets
         self._visits: dict[str, int] = {}
-        self._strays = 0
+        self._strays, self._opened = 0, time.monotonic()
         self._stalls = Stalls()
         self._handlers: set[asyncio.Task[object] | None] = set()
         self._listeners: list[Listener] = []
@@ -206,7 +209,8 @@ class Witness:
     def _count(self, intent: WatchedIntent | None) -> None:
         if intent is None or not intent.log.story:
             self._strays += 1
-            flooded = self._strays > MAX_STRAY_REQUESTS
+            usual = USUAL_STRAYS_A_SECOND * (time.monotonic() - self._opened)
+            flooded = self._strays > MAX_STRAY_REQUESTS + usual
         else:
             self._visits[intent.ref] = self._visits.get(intent.ref, 0) + 1
             flooded = self._visits[intent.ref] > MAX_VISITS_AN_INTENT

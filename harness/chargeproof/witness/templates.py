@@ -103,13 +103,15 @@ class View:
         return {key: value for key, value in filled if value is not _LEFT_OUT}
 
     def answer(self, reply: Reply) -> Answer:
-        body = self.render(reply.reply)
-        made = Answer(reply.status, {}, (b"",)) if body is None else plain(reply.status, body)
+        body, status = self.render(reply.reply), reply.status
+        if isinstance(reply, Route) and self.status == "pending":
+            status = reply.pending_status or status
+        made = Answer(status, {}, (b"",)) if body is None else plain(status, body)
         filled = self.render(reply.headers)
         headers = {name: printable(as_text(v)).replace("\n", " ") for name, v in filled.items()}
         if "content-type" not in map(str.lower, headers):
             headers |= made.headers
-        return Answer(reply.status, headers, made.parts)
+        return Answer(status, headers, made.parts)
 
     def success(self, route: Route) -> Answer:
         if not route.stream or not holds(route.stream_when, self.request):

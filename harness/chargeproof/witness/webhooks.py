@@ -9,6 +9,7 @@ from typing import Final
 
 from ..history.events import Acknowledged, Answered, Arrived
 from ..history.secrets import SENSITIVE_NAME
+from ..model import faults
 from ..model.provider import Status
 from ..targetfile.template import fill_text
 from ..targetfile.witness import Callback
@@ -68,11 +69,11 @@ class Webhooks:
         return all(d.accepted for d in self._deliveries.get(entry.intent, ()) if d.entry is entry)
 
     async def repeat(self, intent: WatchedIntent) -> None:
-        """After a later step, what `callback` asked to be sent again."""
+        """After a later step, what a fault asked to be sent again."""
         for delivery in list(self._deliveries.get(intent, ())):
             aim = delivery.entry.aim
-            again = (aim.fault, aim.variant) == ("callback", "again") and delivery.accepted
-            if again and await self._send(delivery):
+            again = aim.variant == faults.TOLD_AGAIN and delivery.accepted
+            if again and await self._send(delivery) and aim.fault == "callback":
                 self._fired(delivery.entry)
 
     async def forge(self, entry: Entry) -> None:

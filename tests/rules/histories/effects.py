@@ -203,6 +203,21 @@ CASES = (
             act("unknown", lost()),
             get("failed"),
         ),
+        broken(
+            "both tries at an order failed, and the second was paid",
+            act("failed", declined()),
+            act("failed", lost(), of="b", ref="a", change="key"),
+        ),
+        untried(
+            "one try at an order failed, and the other is in doubt",
+            act("failed", act("unknown", lost(), of="b", ref="a", change="key")),
+        ),
+        broken(
+            "work in doubt is cancelled",
+            act("accepted"),
+            lost(),
+            call("cancel", "failed", mapped=True),
+        ),
         kept("a decline is a failure", act("failed", declined())),
         kept("a lost reply is called unknown", LOST),
         kept("a failure before any call is retried safely", act("failed"), DONE),

@@ -1,0 +1,47 @@
+"""A provider's reply made from the sample that the user gave, as a mock would make it."""
+
+import re
+from typing import Any, Final
+
+from ..errors import SetupError
+from ..targetfile import guessing
+from ..transport import bodies
+from ..witness.record import new_id
+from .curl import text_of
+from .shapes import Field, best, fields, mapped, seen_in
+from .trial import ProviderCall
+
+PREFIX: Final = re.compile(r"([A-Za-z]+[_-])*")
+
+
+def read(option: str) -> dict[str, Any]:
+    sample = bodies.from_json(text_of(option))
+    if not sample or not isinstance(sample, dict):
+        raise SetupError(
+            """--provider-reply is not a JSON object. Give one such as '{"id": "tr_1"}'."""
+        )
+    return sample
+
+
+def reply_to(call: ProviderCall, sample: dict[str, Any]) -> Any:
+    """It has a new id, and what the request holds under the same name."""
+    sent = {each.name: each.value for each in reversed(seen_in(call.request))}
+    own = [each for each in fields({"body": sample}, "body") if each.name not in sent]
+    texts = (each for each in own if isinstance(each.value, str) and re.search(r"\d", each.text))
+    id_ = best(own, lambda place: guessing.id_rank(place, call.request.url)) or next(texts, None)
+    fresh = new_id()
+
+    def filled(found: Field) -> Any:
+        if found != id_:
+            return sent.get(found.name, found.value)
+        prefix = PREFIX.match(found.text)
+        call.id = f"{prefix[0] if prefix else ''}{fresh}"
+        return call.id if isinstance(found.value, str) else int(fresh)
+
+    return mapped(sample, filled, "/body")
+
+
+def unwrapped(reply: Any) -> Any:
+    """A list shows its objects without the one entry that holds a single object."""
+    inner = list(reply.values()) if isinstance(reply, dict) else []
+    return inner[0] if len(inner) == 1 and isinstance(inner[0], dict) else reply
