@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-from chargeproof.history.events import Reading
+from chargeproof.history.events import Reading, Wire
 from support.stories import (
     Writer,
     act,
@@ -120,3 +120,21 @@ def test_two_whole_charges_that_are_missing_are_not_a_wrong_amount(spent, rule):
     jobs = [act("committed", provider(of=of, cost=cost), of=of) for of, cost in costs.items()]
     steps = (funded(), *jobs, wait(), books(spent=spent))
     assert [name for name, _ in breaches("budget", *steps, hold_factor=Decimal(0))] == [rule]
+
+
+@pytest.mark.parametrize(("spent", "broken"), [(0, []), (5, []), (10, ["double-charge"])])
+def test_a_void_that_was_refused_excuses_no_second_charge(spent, broken):
+    steps = (funded(), act("committed", provider()), declined(kind="void"), wait())
+    assert [rule for rule, _ in breaches("budget", *steps, books(spent=spent, held=0))] == broken
+
+
+@pytest.mark.parametrize(
+    ("having", "broken"), [("", ["leaked-hold"]), ("commits.500", []), ("errors-commit", [])]
+)
+def test_an_error_that_never_commits_is_a_final_no(having, broken):
+    def fails(writer):
+        writer.answer(writer.arrive(), "error", response=Wire("500"))
+
+    steps = (funded(), act("failed", fails), wait(), books(spent=0, held=12))
+    without = "" if having == "errors-commit" else "errors-commit"
+    assert [r for r, _ in breaches("budget", *steps, having=having, without=without)] == broken

@@ -6,6 +6,7 @@ from typing import Final, get_args
 
 from msgspec.structs import replace
 
+from ..contracts.cancels import CANCEL
 from ..model import faults
 from ..model.operations import CHANGES, KINDS, MAIN, Role
 from ..model.plan import Aim, Park, Plan, Point, Step
@@ -181,7 +182,8 @@ def _races(profile: Profile, plan: Plan, found: Found, depth: int) -> Iterator[P
                 yield aimed(plan, found, abort, *([same] if variant == "parked" else []))
         if found.is_first and len(plan.steps) == 1:
             continue
-        kinds = filter(None, map(profile.terms.bound, (Role.POLL, Role.RECOVER)))
+        kinds = [*filter(None, map(profile.terms.bound, (Role.POLL, Role.RECOVER)))]
+        kinds += [CANCEL.do] * profile.terms.binds(CANCEL.do)
         others = [Step(do=kind, intent=intent) for kind in kinds if kind != same.do and point.route]
         for step in (same, *others):
             yield aimed(plan, found, Aim(park=park, at=point), step)

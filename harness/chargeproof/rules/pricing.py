@@ -9,6 +9,7 @@ from ..history.story import NEVER, IntentTrace, ProviderCall, Story
 from ..model.money import ZERO
 from ..model.prices import USUAL_INPUT, WORD_BYTES, Prices
 from .funds import approved
+from .matching import is_doubtful
 
 # Of a long request, the part that is not its prompt.
 ENVELOPE_BYTES = 4096
@@ -116,8 +117,14 @@ class PricedJob:
     @cached_property
     def charges(self) -> tuple[Decimal, Decimal]:
         """The least and the most that it may be charged once settled."""
-        if self.subject.reversals:
-            return ZERO, max(self.hold, self.billed)
+        if not self.subject.reversals:
+            return self._usual_charges
+        # A gateway may waive what it tried to undo, though the provider refused.
+        may_be_undone = any(v.made or is_doubtful(v) for v in self.subject.reversals)
+        return ZERO, max(self.hold, self.billed) if may_be_undone else self._usual_charges[1]
+
+    @property
+    def _usual_charges(self) -> tuple[Decimal, Decimal]:
         if self.story.terms.charges == "cost":
             return self.billed, self.billed
         stated = [

@@ -25,7 +25,7 @@ def known(job: PricedJob, may_settle: int) -> int:
     if not (visits := job.visits or job.all_visits):
         return NEVER
     told = max(_told(job, visit) for visit in visits)
-    real = all(v.object or (v.answer and v.answer.answer in NO_BILL) for v in visits)
+    real = all(visit.object or _was_a_no(job.story, visit) for visit in visits)
     # A stream answers 200 before its end is known.
     real = real and not (job.is_streamed and any(_may_have_timed_out(job, v) for v in visits))
     admitted = (
@@ -34,6 +34,16 @@ def known(job: PricedJob, may_settle: int) -> int:
         if real and call.outcome in ("committed", "failed") and call.end > may_settle
     )
     return min(told, next(admitted, NEVER), _gave_up(job, visits))
+
+
+def _was_a_no(story: Story, visit: ProviderCall) -> bool:
+    """A 5xx is one, if the target file says that the provider never commits behind it."""
+    answer, terms = visit.answer, story.terms
+    if answer is None or answer.answer != "error":
+        return bool(answer and answer.answer in NO_BILL)
+    status = answer.response.line if answer.response and answer.heard else ""
+    may_commit = terms.has("errors-commit") or terms.allows("commits", status)
+    return status.startswith("5") and not may_commit
 
 
 def _told(job: PricedJob, visit: ProviderCall) -> int:
