@@ -216,6 +216,35 @@ def test_a_login_and_an_order_come_first_and_hand_on_their_values(learn, shop):
     assert "hunter22" not in ran.output
 
 
+def test_an_invoice_gets_a_new_number_and_is_paid_its_own_total(learn, shop):
+    invoices = {}
+
+    def invoice(request):
+        if invoices.setdefault(request.json["number"], made := request.json) is not made:
+            return 409, {"error": "number taken"}
+
+        def collect(paying):
+            assert paying.json["amount"] == made["amount"]
+            return 200, {"id": shop.effect(made)}
+
+        name = f"inv_{uuid4().hex}"
+        once(shop, f"POST /invoices/{name}/collect", lambda r: r.json["attempt_key"], collect)
+        return 201, {"id": name}
+
+    shop.routes["POST /invoices"] = invoice
+    ran = learn(
+        """/invoices --json '{"number": "A1", "amount": 500, "note": "n"}'""",
+        """/invoices/42/collect --json '{"attempt_key": "try-1", "amount": 500}'""",
+    )
+    assert ran.file["setup"]["invoice"]["json"]["number"] == "{intent}"
+    assert ran.file["operations"]["act"]["json"] == {"attempt_key": "{key}", "amount": "{amount}"}
+
+
+def test_an_error_does_not_show_a_secret_that_the_target_has_just_made(learn, shop):
+    shop.routes["POST /charges"] = lambda _: (400, {"token": "rq_made_just_now"})
+    assert "rq_made_just_now" not in learn(CHARGE, status=2).output
+
+
 def test_a_gateway_s_balance_and_its_unit_are_found_by_what_moved(learn, shop):
     books = {}
 

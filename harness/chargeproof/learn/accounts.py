@@ -43,8 +43,10 @@ class Accounts:
         if "account" in names([act.shape, [each.table() for each in lab.callers]]):
             self.are_many, self.guess = True, "any new name is a new account"
         for set_up in (each for each in lab.set_ups if each.per == "account"):
-            later = lab.set_ups[lab.set_ups.index(set_up) + 1 :]
-            naming = [e for each in later for e in fields(each.shape, "path")]
+            # Only a later request can have in its path a name that this one's body gives.
+            sent = {each.text for each in content(set_up.shape)}
+            paths = (e for curl in self._cast.before for e in fields(curl.shape, "path"))
+            naming = [each for each in paths if each.text in sent]
             used = " ".join(each.text for each in (*self._of_the_act(act.shape), *naming)).split()
             own = fields(set_up.shape, *BODIES, "query", "path")
             shared = next(

@@ -22,7 +22,8 @@ PAYS: Final = re.compile(
 )
 PREPARES: Final = re.compile(
     r"\b(login|sign ?(in|up)|register|o?auth\d?|sessions?|tokens?|keys?|admin|customers?|users?"
-    r"|accounts?|orgs?|top ?ups?|credits?|fund|deposits?|payment methods?|cards?)$"
+    r"|accounts?|org(ani[sz]ation)?s?|teams?|tenants?|workspaces?|projects?|wallets?|buyers?"
+    r"|top ?ups?|credits?|fund|deposits?|payment methods?|cards?)$"
 )
 
 

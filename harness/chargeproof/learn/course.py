@@ -104,6 +104,7 @@ class _Course:
             greeting = mcp.handshake(cast)
             for each in cast.before:
                 await learn_set_up(lab, cast, each, self.variables, self.gateway.is_possible)
+                self.gateway.accounts.find_in_set_ups()  # before the next one sends this again
             lab.set_ups += greeting
             self.gateway.accounts.find_in_set_ups()
             plantings = [await self._plant(each) for each in cast.acts]

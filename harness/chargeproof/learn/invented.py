@@ -82,7 +82,7 @@ def _object(call: ProviderCall, word: str, kept: frozenset[str] | None) -> dict[
     """Each further id has a prefix of its own, so that the one which the target reads shows."""
     thing = noun(call.path)
     plain = {"id": call.id, "status": word, **_echoes(call)}
-    names = [f"{thing}_id", *ID_NAMES]
+    names = [f"{thing}_id", f"{thing.rpartition('_')[2]}_id", *ID_NAMES]
     names += [re.sub("_(.)", lambda match: match[1].upper(), name) for name in names]
     broad: dict[str, Any] = {"state": word, "outcome": word, **dict.fromkeys(FLAGS, True)}
     broad |= {name: f"{name}_{call.id}" for name in names}

@@ -19,7 +19,8 @@ async def find_success(lab: Lab, shape: Shape, first: Trial) -> Trial:
     await lab.follow(first, LIKELIEST_SECONDS)
     if first.succeeded or lab.standin.mock or all(call.provider for call in first.calls):
         return await lab.follow(first, FIRST_PATIENCE)
-    if first.standing == "accepted" and not lab.poll(first) and not first.lookups:
+    is_content = len(first.writes) == len(first.steps) and not first.lookups
+    if first.standing == "accepted" and not lab.poll(first) and is_content:
         return first  # nothing would show that another word does better
     scripts = [Script(status=status) for status in (201, 202)]
     words = () if lab.standin.invented.sample else SUCCESS_WORDS[1:]

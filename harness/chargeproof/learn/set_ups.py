@@ -59,7 +59,7 @@ async def learn_set_up(
             set_up.read["expires_in"] = "$response.body#/expires_in"
     else:
         set_up.per = "intent"
-        _plant(lab, set_up)
+        _plant(lab, set_up, cast.acts[0])
     lab.set_ups.append(set_up)
 
 
@@ -134,12 +134,19 @@ def _without_scheme(found: Field) -> str:
     return scheme[2] if (scheme := SCHEME.fullmatch(found.text)) else found.text
 
 
-def _plant(lab: Lab, set_up: SetUp) -> None:
+def _plant(lab: Lab, set_up: SetUp, act: Curl) -> None:
     """An order holds the amount and the text that its payment may not."""
     amount = best(content(set_up.shape), guessing.amount_rank)
     if amount and set_up.read and (money := money_for(amount, set_up.shape)):
         lab.money, lab.amount = money, planted_amount(money)
         set_up.shape = with_values(set_up.shape, {amount.pointer: "{amount}"})
+        if (paid := best(content(act.shape), guessing.amount_rank)) and paid.value == amount.value:
+            act.shape = with_values(act.shape, {paid.pointer: "{amount}"})
     texts = (each for each in content(set_up.shape) if isinstance(each.value, str))
     if marker := best(texts, guessing.marker_rank):
         set_up.shape = with_values(set_up.shape, {marker.pointer: "{ref}"})
+    # The caller's own name for it must be new each time, or the last one comes back.
+    own_name = rf"(({re.escape(noun(set_up.shape['path']))}|cart|external) )?(id|number|no)"
+    named = (e for e in content(set_up.shape) if re.fullmatch(own_name, e.name) and e != marker)
+    own = (each for each in named if isinstance(each.value, str) and len(each.place) == 1)
+    set_up.shape = with_values(set_up.shape, {each.pointer: "{intent}" for each in own})

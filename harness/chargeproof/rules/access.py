@@ -52,6 +52,8 @@ def _served(story: Story, call: Call) -> bool:
         return call.outcome in SUCCESS or (call.is_change and _made_a_change(story, call))
     if call.sent.kind == "balance":
         return any((reading.approved, reading.available, reading.spent, reading.held))
+    if call.sent.kind == "cancel" and call.is_2xx and reading.mapped and call.outcome == "failed":
+        return True
     describes_job = reading.mapped and call.outcome not in ("refused", "failed", "unknown")
     return bool(
         describes_job or _gives_away_id(story, call) or reading.evidence or reading.artifact

@@ -13,6 +13,11 @@ PURCHASE = (
 CASES = cases(
     "platform",
     "cross-caller",
+    broken(
+        "it cancels the owner's purchase",
+        act("accepted"),
+        call("cancel", "failed", by="intruder", mapped=True, status=200),
+    ),
     broken("the owner pays for another's purchase", *PURCHASE, wait(), books(spent=3), price=3),
     untried("the other tenant pays for it", *PURCHASE, wait(), books(spent=0), price=3),
     kept("its quote is refused", funded(), quote("refused", **INTRUDER)),
