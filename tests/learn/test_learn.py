@@ -216,6 +216,26 @@ def test_a_login_and_an_order_come_first_and_hand_on_their_values(learn, shop):
     assert "hunter22" not in ran.output
 
 
+def test_a_tenant_in_the_path_and_a_cancel_are_found(learn, shop):
+    def work(request):
+        made = {"id": f"job_{uuid4().hex}", "status": "done", "paid": shop.effect(request.json)}
+        shop.routes[f"{request.line.replace('POST', 'GET')}/{made['id']}"] = lambda _: (200, made)
+        return 201, made
+
+    for name in ("north", "south"):
+        once(shop, f"POST /shops/{name}/charges", shop.key_of, work)
+    file = learn(
+        f"/shops/north{CHARGE}",
+        f"/shops/south{CHARGE}",
+        "/shops/north/charges/42 -H 'Authorization: Bearer first-tenant'",
+        "/shops/north/charges/42/cancel -X POST -H 'Authorization: Bearer first-tenant'",
+    ).file
+    assert [each["values"]["caller_shop"] for each in file["callers"]] == ["north", "south"]
+    assert (
+        file["operations"]["cancel"]["request"] == "POST /shops/{caller_shop}/charges/{id}/cancel"
+    )
+
+
 def test_an_invoice_gets_a_new_number_and_is_paid_its_own_total(learn, shop):
     invoices = {}
 

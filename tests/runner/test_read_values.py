@@ -26,3 +26,9 @@ def test_a_caller_may_sign_in_by_basic(bench, shop):
     ran.assert_passed()
     assert shop.requests_for("POST /charges")[0].headers["authorization"] == f"Basic {encoded}"
     assert not any(each in ran.everything_written() for each in (encoded, "correct-horse"))
+
+
+def test_a_figure_that_a_jobs_reply_lacks_is_not_read_as_nothing(bench, shop):
+    bench.act["read"]["amount"] = "$response.body#$.receipts[*].amount"
+    shop.routes["POST /charges"] = lambda request: (200, shop.charge(request)[1])
+    bench.replay({}).assert_passed()

@@ -89,9 +89,18 @@ def is_credential(found: Field) -> bool:
 
 def _endpoint(shape: Shape) -> tuple[str, ...]:
     """Ids and tenants in a path make no other endpoint. Another procedure in a body does."""
-    path = ("" if is_opaque(each) or each.isdecimal() else each for each in shape["path"])
+    path = (
+        "" if is_opaque(each) or each.isdecimal() or _names_tenant(shape, n) else each
+        for n, each in enumerate(shape["path"])
+    )
     called = (e.text for e in content(shape) if e.pointer in ("/json/method", "/json/params/name"))
     return shape["method"], *path, *(called if "jsonrpc" in shape.get("json", ()) else ())
+
+
+def _names_tenant(shape: Shape, index: int) -> bool:
+    """As the second segment of /shops/north/orders does."""
+    before = shape["path"][index - 1] if 0 < index < len(shape["path"]) - 1 else ""
+    return before.endswith("s") and bool(TENANT.fullmatch(before[:-1]))
 
 
 def _last_words(curl: Curl) -> str:
@@ -132,7 +141,7 @@ def _find_callers(cast: Cast, repeats: list[tuple[Curl, Curl]]) -> None:
             each: value
             for each in fields(first.shape, *parts)
             if (value := theirs.get(each.pointer.lower(), each.value)) != each.value
-            and (first in cast.before or _tells_tenants(each))
+            and (first in cast.before or _tells_tenants(first.shape, each))
             and not guessing.key_rank(each.place)
         }
         if not differing or first not in (act, *cast.before):
@@ -170,7 +179,9 @@ def _is_among(found: Field, own: list[Field]) -> bool:
     return any((e.pointer.lower(), e.value) == (found.pointer.lower(), found.value) for e in own)
 
 
-def _tells_tenants(found: Field) -> bool:
+def _tells_tenants(shape: Shape, found: Field) -> bool:
+    if found.part == "path":
+        return _names_tenant(shape, int(found.place[0]))
     is_named = bool(TENANT.search(found.name)) and "agent" not in found.name
     return found.part == "basic" or is_credential(found) or is_named
 
@@ -179,4 +190,6 @@ def _value_name(shape: Shape, found: Field) -> str:
     if found.part == "basic":
         user = "caller_user" if shape["basic"][1] else "caller_key"
         return user if found.pointer.endswith("0") else "caller_password"
+    if found.part == "path" and _names_tenant(shape, index := int(found.place[0])):
+        return f"caller_{shape['path'][index - 1][:-1]}"
     return f"caller_{found.name.replace(' ', '_')}"

@@ -27,7 +27,7 @@ from .shell import Variables
 from .target import Start
 from .trial import Trial
 from .trouble import Seen
-from .views import View, find_view
+from .views import View, cancel_among, find_view
 
 MAX_CURLS = 20
 MOST_CALLS_UNFINISHED = 3
@@ -226,6 +226,9 @@ class _Course:
         if not self.gateway.preset:
             reading.find(is_budget)
         reading.write(draft, table)
+        if view and view.source and (cancel := cancel_among(self.cast.after, shape)):
+            draft.set("operations.cancel", as_table(cancel.shape), "this gives a job up")
+            self.cast.after = [each for each in self.cast.after if each is not cancel.curl]
         if seen.success.standing == "accepted":
             draft.to_do(
                 table,

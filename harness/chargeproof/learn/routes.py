@@ -185,8 +185,11 @@ class Routes:
         if route.kind == "lookup":
             made = call.parent or next(iter(route.trial.writes if route.trial else ()), None)
             named = (e for e in sent if made and len(e.text) >= 8 and made.holds(e.text))
+            # What another intent's calls hold too, such as a user's name, finds no object.
+            others = [c for t in lab.standin.trials if t is not route.trial for c in t.writes[:1]]
+            own = (e for e in named if not others or not all(c.holds(e.text) for c in others))
             key = next(
-                (e for e in named if route.trial and e.text != route.trial.values["ref"]), None
+                (e for e in own if route.trial and e.text != route.trial.values["ref"]), None
             )
             return {"read": {"key": key.expression("request")}} if key else {}
         key = _key_of(route) or self._kept_over_retries(route)

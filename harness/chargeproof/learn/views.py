@@ -44,6 +44,16 @@ async def find_view(
     return None
 
 
+def cancel_among(curls: list[Curl], act: Shape) -> View | None:
+    """A later write that gives a job up, by its last word or its method."""
+    for curl in curls:
+        is_named = re.fullmatch("cancel|abort", curl.shape["path"][-1])
+        if is_named or curl.shape["method"] == "DELETE":
+            for open_ in _open_fields(curl.shape, act):
+                return View(with_values(curl.shape, {open_.pointer: "{id}"}), None, curl)
+    return None
+
+
 def own_ids(reply: Message, trial: Trial) -> list[Field]:
     """The likeliest first. An id that echoes the request would be the same for two effects."""
     sent = {each.text for each in fields(trial.shape, "json", "form", "query", "path")}

@@ -24,13 +24,15 @@ class Found:
     """The values of one call's `read`s: as the API wrote them, and as the judge needs them."""
 
     amounts: frozenset[str]  # the names whose values are money
+    of_a_job: bool = False  # its reply may lack a figure, where empty books have 0
     raw: dict[str, Any] = field(default_factory=dict)
     typed: dict[str, Any] = field(default_factory=dict)
     unreadable: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, operation: Operation) -> "Found":
-        return cls(FIGURE_READS if KINDS[operation.kind].shows_figures else MONEY_READS)
+        kind = KINDS[operation.kind]
+        return cls(FIGURE_READS if kind.shows_figures else MONEY_READS, kind.shows_job != "no")
 
     def take(
         self,
@@ -47,7 +49,7 @@ class Found:
             summed = what in self.amounts and any("#$" in each for each in where)
             if found and found[0] != "":
                 self.raw[what] = found[0]
-            elif not (summed and message.status == 200):
+            elif self.of_a_job or not (summed and message.status == 200):
                 continue
             if what in TEXT_READS:
                 text = as_text(found[0])
