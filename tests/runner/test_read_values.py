@@ -29,6 +29,11 @@ def test_a_caller_may_sign_in_by_basic(bench, shop):
 
 
 def test_a_figure_that_a_jobs_reply_lacks_is_not_read_as_nothing(bench, shop):
+    def charge(request):
+        _, made = shop.charge(request)
+        is_replay = len(shop.requests_for("POST /charges")) % 2 == 0
+        return 200, {"id": made["id"], "receipts": [] if is_replay else [made]}
+
     bench.act["read"]["amount"] = "$response.body#$.receipts[*].amount"
-    shop.routes["POST /charges"] = lambda request: (200, shop.charge(request)[1])
+    shop.routes["POST /charges"] = charge
     bench.replay({}).assert_passed()

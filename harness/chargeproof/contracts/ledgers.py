@@ -6,7 +6,7 @@ from typing import Final
 
 from msgspec.structs import replace
 
-from ..model.plan import NOMINAL_BUDGET, Account, Intent, Plan, Step
+from ..model.plan import MAX_STEPS, NOMINAL_BUDGET, Account, Intent, Plan, Step
 from ..model.profile import Profile
 from ..rules import access, credits, deferred, effects, failures, ledger, retries
 from . import meters
@@ -62,7 +62,7 @@ INTENTS: Final = (
 
 
 def boundaries(profile: Profile) -> Iterator[Plan]:
-    priced = [*_room(), *meters.boundaries(profile)]
+    priced = [*_room(), *_retries_of_failures(profile), *meters.boundaries(profile)]
     yield from priced
     if profile.terms.has("free-route"):  # which would serve all of those, and cost nothing
         yield from map(meters.paid_for, priced)
@@ -91,3 +91,16 @@ def _room() -> Iterator[Plan]:
     for _ in range(RACE_TRIES):
         yield plan(Step(fault="burst", variant="rivals", copies=8), a=DEAR)
         yield plan(Step(fault="burst", variant="rivals", copies=3))
+
+
+def _retries_of_failures(profile: Profile) -> Iterator[Plan]:
+    """A key whose first try cost nothing may run again, but not with room that has gone since."""
+    if not profile.terms.has("keyed"):
+        return
+    spending = meters.in_turn(meters.calls_to_spend(profile.terms), DEAR)
+    for failed in (Step(fault="provider-decline"), Step(fault="provider-error", variant="429")):
+        failures = (replace(failed, intent=step.intent) for step in spending.steps)
+        if 2 * len(spending.steps) <= MAX_STEPS:
+            yield replace(spending, steps=(*failures, *spending.steps))
+        rival = replace(RIVAL, park="before-commit")
+        yield plan(failed, rival, ACT, a=meters.costing(12), b=meters.costing(12))

@@ -63,7 +63,7 @@ def boundaries(profile: Profile) -> Iterator[Plan]:
     if terms.has("one-size"):
         yield from _one_size(terms)
     if terms.has("sized-by-input"):
-        yield plan(Step(park="before-commit"), RIVAL, a=_costing(12), b=_costing(12))
+        yield plan(Step(park="before-commit"), RIVAL, a=costing(12), b=costing(12))
         yield from [plan(RIVALS, b=Intent(amount=Decimal(18)))] * RACE_TRIES
     if terms.has("period"):
         yield from _periods(terms)
@@ -71,7 +71,7 @@ def boundaries(profile: Profile) -> Iterator[Plan]:
         yield from _top_ups(profile)
 
 
-def _costing(amount: int) -> Intent:
+def costing(amount: int) -> Intent:
     return Intent(amount=Decimal(amount), cost=Decimal(amount))
 
 

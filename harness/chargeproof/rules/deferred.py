@@ -76,6 +76,8 @@ def _is_answerable(story: Story, subject: IntentTrace) -> bool:
         return False
     if any(each.status == "pending" for each in lives(story).objects.values()):
         return False
+    if subject.reversals and not any(visit.made for visit in subject.reversals):
+        return False  # it may not call the job failed while the provider keeps a step of it
     doubtful = [v for v in calls if is_doubtful(v) or story.last_disruption() > v.start]
     announced = {n for v in story.visits if v.accepted and v.answer for n in v.answer.final}
     if not doubtful:

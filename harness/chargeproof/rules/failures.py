@@ -1,6 +1,6 @@
 """The rule on replies that say that an intent has failed for good."""
 
-from ..history.story import Call, IntentTrace, ProviderCall, Story
+from ..history.story import NEVER, Call, IntentTrace, ProviderCall, Story
 from ..model import faults
 from .matching import held_content, is_doubtful
 from .objects import lives
@@ -66,8 +66,8 @@ def _charged_despite(story: Story, subject: IntentTrace, call: Call) -> bool:
     # A repeat that the provider answered from its key is no attempt that may have failed.
     objects = {visit.object for visit in commits}
     if all(visit.object in objects or _was_turned_back(visit) for visit in subject.visits):
-        retried = any(retry.end > call.start for retry in retries)
-        return any(visit.start < call.end or not retried for visit in standing)
+        retried = min((each.start for each in retries if each.end > call.start), default=NEVER)
+        return any(visit.start < max(call.end, retried) for visit in standing)
     # Some attempt really failed. A later one may have been run safely, or be another part.
     if story.terms.effects_per_intent > 1 or any(v.commit and v.commit.continues for v in commits):
         return False

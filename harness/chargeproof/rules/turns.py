@@ -17,11 +17,20 @@ def concurrent_turn(story: Story) -> Verdicts:
     for job in all_jobs(story) if story.terms.locks_account else ():
         first = job.subject.acts[0]
         others = [other for other in jobs_of(story, job.account) if other is not job]
-        if any(other.dispatched < job.dispatched < other.may_settle for other in others):
+        if any(other.dispatched < job.dispatched < _may_unlock(other) for other in others):
             arrived = job.subject.visits[0].arrived
             yield Breach("two turns at once on one account", arrived, "the second", first)
-        elif any(o.dispatched < first.start and first.end < o.may_settle for o in others):
+        elif any(o.dispatched < first.start and first.end < _may_unlock(o) for o in others):
             yield KEPT
+
+
+def _may_unlock(job: Job) -> int:
+    """A turn that was delivered is over, though its hold waits for the final bill."""
+    answers = [visit.answer for visit in job.visits]
+    is_plain = all(each and each.heard and each.answer == "ok" for each in answers)
+    if answers and is_plain and job.subject.acts[0].outcome == "committed":
+        return min(job.may_settle, job.visits[-1].end)
+    return job.may_settle
 
 
 @rule(

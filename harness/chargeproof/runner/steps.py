@@ -155,6 +155,7 @@ class Steps:
         elif aim.fault == "provider-late" and aim.variant == "after-next-step":
             if await reaches(lambda: armed.is_held) and armed is flight.chain[-1]:
                 await asyncio.wait([flight.sending], timeout=self.terms.provider_timeout / 4)
+                self._bind_if_answered(flight)
                 self._after_next.append(flight)
                 return True
         elif aim.fault == "provider-late" and self.bindings.plan.watch is None:
@@ -172,8 +173,7 @@ class Steps:
             await asyncio.sleep(min(NOTICE_SECONDS, self.terms.provider_timeout / 10))
         elif aim.fault == "overlap" and aim.variant == "late":
             await asyncio.sleep(self.terms.provider_timeout * LATE_IN_THE_PARK)
-        elif result := flight.result:
-            self.bindings.bind(flight.attempt.bound, result)
+        self._bind_if_answered(flight)
         if aim.is_shared:
             async with self._disruption(flight.attempt.step, aim, armed.point):
                 armed.release.set()
@@ -186,6 +186,10 @@ class Steps:
         self._open.remove(flight)
         armed.release.set()
         return False
+
+    def _bind_if_answered(self, flight: Flight) -> None:
+        if result := flight.result:
+            self.bindings.bind(flight.attempt.bound, result)
 
     async def _burst(self, attempt: Attempt, prepared: Prepared) -> None:
         step, variant = attempt.step, attempt.step.own.chosen_variant

@@ -21,6 +21,11 @@ CASES = (
         "prepay",
         "lost-work",
         suspected("it stays queued", ACCEPTED, ACCEPTED, wait(PAST_JOB), poll("accepted")),
+        untried(
+            "the provider will not undo its first step",
+            *(act("accepted", provider(), declined(kind="void")), ACCEPTED),
+            *(wait(PAST_LEASE), poll("accepted")),
+        ),
         waiting(
             "the caller has not asked for a recovery",
             *(ACCEPTED, ACCEPTED, wait(PAST_JOB), poll("accepted")),

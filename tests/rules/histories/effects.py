@@ -213,6 +213,10 @@ CASES = (
             act("failed", act("unknown", lost(), of="b", ref="a", change="key")),
         ),
         broken(
+            "cancelled work goes on, and a later retry shows it",
+            *(act("accepted"), call("cancel", "failed", mapped=True), provider(), REPLAY),
+        ),
+        broken(
             "work in doubt is cancelled",
             act("accepted"),
             lost(),

@@ -31,6 +31,18 @@ def made(kind, amount=None, *parked, id=None, parent="p", answer="ok", pending=F
     return step
 
 
+def tried_twice(second_read):
+    """The first try is refused, and the second is paid. Both then show that nothing was."""
+    second = {"of": "b", "ref": "a"}
+    return (
+        charge("refused"),
+        charge("committed", made("effect", 12), change="key", **second),
+        wait(),
+        shows(captured=0, request=events.Wire("/orders/1")),
+        shows(captured=0, request=events.Wire(second_read), **second),
+    )
+
+
 def turned_down(kind, amount, refusal):
     def step(writer):
         writer.answer(writer.arrive(kind=kind, amount=amount), "declined", refusal=refusal)
@@ -312,6 +324,8 @@ CASES = (
             *(PAID, refund(12, "committed", made("refund", 12)), shows(statuses=("succeeded",))),
             having="stays-paid",
         ),
+        suspected("an order is open again", *tried_twice("/orders/1"), having="paid-once"),
+        untried("each try has books of its own", *tried_twice("/tries/2"), having="paid-once"),
         suspected("a refund is not booked", PAID, REFUNDED, wait(), shows(net=12)),
         suspected("a part is booked whole", *PART, wait(), shows(captured=12)),
         suspected("a hold that is gone", *VOIDED, wait(), shows(authorized=12)),

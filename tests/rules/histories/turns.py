@@ -46,6 +46,18 @@ CASES = (
         kept(
             "the second is refused, though it fits", funded(), wait(), run(turn("refused", of="b"))
         ),
+        untried(
+            "the first was delivered, and only its bill is open",
+            funded(),
+            turn("committed", provider(cost=1, final=False)),
+            run(of="b"),
+        ),
+        broken(
+            "the first is said to be unresolved until its bill comes",
+            funded(),
+            turn("unknown", provider(cost=1, final=False), mapped=True),
+            run(of="b"),
+        ),
         untried("they come in turn", funded(), run(), run(of="b")),
         untried(
             "the first is billed, and its reply is slow",

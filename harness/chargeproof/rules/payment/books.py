@@ -11,7 +11,7 @@ from ...model.money import ZERO
 from ...model.provider import Status
 from ..matching import is_doubtful
 from ..rule import KEPT, Breach, Unsure, Verdict, Verdicts, Waiting, rule
-from .trace import Figures, Payment, payments, requests_of
+from .trace import Figures, Payment, orders_tried_twice, payments, requests_of
 
 FIGURES: Final = ("authorized", "captured", "refunded", "net")
 NOTHING: Final = Reading(**dict.fromkeys(FIGURES, ZERO))  # type: ignore[arg-type]
@@ -29,7 +29,7 @@ MOST_ROOTS_APART: Final = 6
     echoes="lost-work false-refusal",
 )
 def books_mismatch(story: Story) -> Verdicts:
-    for payment in payments(story):
+    for payment in (*payments(story), *orders_tried_twice(story)):
         if story.terms.has("witness") and not payment.is_witnessed:
             yield from _unpriced(payment)
         elif books := _last_word(payment):

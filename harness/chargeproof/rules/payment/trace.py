@@ -10,7 +10,7 @@ from ...history.story import NEVER, SUCCESS, Call, IntentTrace, ProviderCall, St
 from ...model import provider
 from ...model.money import ZERO
 from ...model.provider import ROOTS, Create, Object
-from ..matching import cause_of
+from ..matching import cause_of, is_another_try
 
 
 @dataclass(eq=False)
@@ -183,3 +183,23 @@ class Payment:
 def payments(story: Story) -> list[Payment]:
     """The provider's objects cannot be shared out between two callers who sent the same bytes."""
     return [Payment(story, each) for each in story.subjects if each.acts and not each.sharers]
+
+
+@per_story
+def orders_tried_twice(story: Story) -> list[Payment]:
+    """Both tries at an order are one payment, if the same request reads the books of each."""
+    found = []
+    for second in (each for each in story.subjects if is_another_try(story, each)):
+        tries = second, *second.sharers
+        calls = sorted((call for each in tries for call in each.calls), key=lambda c: c.start)
+        reads = [{_request(c) for c in each.calls if c.kind.shows_figures} for each in tries]
+        if len(reads[0]) == 1 and all(each == reads[0] for each in reads):
+            acts = [call for call in calls if call.is_work and call.reached]
+            whole = IntentTrace(second.name, calls, acts, second.visits, second.reversals)
+            found += [] if whole.changes else [Payment(story, whole)]
+    return found
+
+
+def _request(call: Call) -> object:
+    sent = call.sent.request
+    return sent and (sent.line, sent.body)
