@@ -4,6 +4,7 @@ import json
 import tomllib
 import urllib.request
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from urllib.error import HTTPError
 from urllib.parse import parse_qsl, urlencode
@@ -302,6 +303,42 @@ def test_a_gateway_s_balance_and_its_unit_are_found_by_what_moved(learn, shop):
     assert operations["act"]["outcomes"] == [
         {"is": "refused", "status": 429, "when": {"$response.body#/error/code": "quota_exceeded"}}
     ]
+
+
+def test_a_wallet_is_opened_and_then_funded_with_little(learn, shop):
+    wallets = {}
+
+    def deposit(token, request):
+        wallets[token] += request.json["cents"]
+        return 200, {}
+
+    def open_wallet(_):
+        wallets[token := f"w_{uuid4().hex}"] = 0
+        shop.routes[f"POST /wallets/{token[2:]}/deposits"] = partial(deposit, token)
+        return 200, {"id": token[2:], "token": token}
+
+    def turn(request):
+        if wallets[token := request.headers["authorization"][7:]] < request.json["max_cents"]:
+            return 402, {}
+        wallets[token] -= (held := request.json["max_cents"])
+        try:
+            made = shop.ask_provider("/runs", request.json)["run"]
+        except (OSError, KeyError):
+            return 502, {}
+        wallets[token] += held - made["cost"]
+        return 200, {"id": made["run_id"]}
+
+    shop.routes |= {"POST /wallets": open_wallet, "POST /turns": turn}
+    shop.routes["GET /balance"] = lambda r: (200, {"left": wallets[r.headers["authorization"][7:]]})
+    file = learn(
+        "/wallets --json {}",
+        """/wallets/42/deposits --json '{"deposit_id": "d1", "cents": 400}'""",
+        """/turns -H 'Authorization: Bearer w_old' --json '{"prompt": "Hi", "max_cents": 50}'""",
+        "/balance -H 'Authorization: Bearer w_old'",
+        options=("--provider-reply", '{"run": {"run_id": "r1", "cost": 3}}'),
+    ).file
+    assert file["contract"] == "budget"
+    assert file["operations"]["fund"]["json"] == {"deposit_id": "{nonce}", "cents": "{amount}"}
 
 
 def test_a_request_that_does_not_work_is_named_with_its_status(learn):

@@ -27,6 +27,13 @@ class Fund:
     amount: Field
 
 
+def _as_fund(set_up: SetUp) -> Fund | None:
+    amounts = (e for e in content(set_up.shape) if FUNDS.search(e.name) or e.name == "cents")
+    amount = next((each for each in amounts if NUMBER.fullmatch(each.text)), None)
+    is_fund = amount and Decimal(amount.text) and set_up.per == "account"
+    return Fund(set_up, amount) if amount and is_fund else None
+
+
 class Accounts:
     def __init__(self, lab: Lab, cast: Cast) -> None:
         self._lab, self._cast = lab, cast
@@ -38,7 +45,7 @@ class Accounts:
         self._unused: list[int] = []
 
     def find_in_set_ups(self) -> None:
-        """The first that opens an account is `fund`, if it also says how much goes into it."""
+        """`fund` is the first that says how much goes into an account, once one is opened."""
         lab, act = self._lab, self._cast.acts[0]
         if "account" in names([act.shape, [each.table() for each in lab.callers]]):
             self.are_many, self.guess = True, "any new name is a new account"
@@ -55,9 +62,8 @@ class Accounts:
             if shared and not set_up.read:
                 self._rename(shared.text, "{account}")
             if shared or set_up.read or "account" in names(set_up.shape):
-                amounts = (e for e in content(set_up.shape) if FUNDS.search(e.name))
-                amount = next((each for each in amounts if NUMBER.fullmatch(each.text)), None)
-                self.fund = Fund(set_up, amount) if amount and Decimal(amount.text) else None
+                later = lab.set_ups[lab.set_ups.index(set_up) :]
+                self.fund = next(filter(None, map(_as_fund, later)), None)
                 self.are_many, self.guess = True, ""
                 return
 

@@ -67,8 +67,11 @@ def likely_units(
     money = money_for(found, shape) or Money()
     less = 10 * is_gateway  # each trial spends from a budget
     usual = money, planted_amount(money, less)
+    typed = _read(money, found)
+    # An account may have too little for ours. It had enough for what was typed.
+    small = [(money, typed - money.unit())] if is_gateway and typed and typed > 2 * CENT else []
     if not money.format.startswith("minor") or re.search(r"\b(cents|minor)\b", found.name):
-        return [usual]
+        return [*(each for each in small if each[1] < usual[1]), usual]
     major = Money("decimal-string" if isinstance(found.value, str) else "float", money.currency)
     whole = Money("units", money.currency), Decimal(7 if is_gateway else 1743)
     if not is_named:

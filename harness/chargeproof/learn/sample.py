@@ -12,6 +12,7 @@ from .shapes import Field, best, fields, mapped, seen_in
 from .trial import ProviderCall
 
 PREFIX: Final = re.compile(r"([A-Za-z]+[_-])*")
+COST: Final = re.compile(r"\bcost\b")
 
 
 def read(option: str) -> dict[str, Any]:
@@ -24,8 +25,11 @@ def read(option: str) -> dict[str, Any]:
 
 
 def reply_to(call: ProviderCall, sample: dict[str, Any]) -> Any:
-    """It has a new id, and what the request holds under the same name."""
+    """It has a new id, what the request holds under the same name, and its amount as the cost."""
     sent = {each.name: each.value for each in reversed(seen_in(call.request))}
+    if amount := best(seen_in(call.request, "body"), guessing.amount_rank):
+        costs = (each.name for each in fields({"body": sample}, "body") if COST.search(each.name))
+        sent |= dict.fromkeys(costs, amount.value)
     own = [each for each in fields({"body": sample}, "body") if each.name not in sent]
     texts = (each for each in own if isinstance(each.value, str) and re.search(r"\d", each.text))
     id_ = best(own, lambda place: guessing.id_rank(place, call.request.url)) or next(texts, None)

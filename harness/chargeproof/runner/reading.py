@@ -49,7 +49,10 @@ class Found:
             summed = what in self.amounts and any("#$" in each for each in where)
             if found and found[0] != "":
                 self.raw[what] = found[0]
-            elif self.of_a_job or not (summed and message.status == 200):
+            elif not (summed and message.status == 200):
+                continue
+            elif self.of_a_job:
+                self.raw.setdefault(what, 0)  # so that `check` takes the expression for a valid one
                 continue
             if what in TEXT_READS:
                 text = as_text(found[0])

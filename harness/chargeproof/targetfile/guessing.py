@@ -18,7 +18,7 @@ T = TypeVar("T")
 KEYS: Final = (
     r".*idempoten.*",
     r".*dedup.*|.*repeatability request id",
-    r"(.* )?request (id|key|token)|client token",
+    r"(.* )?request (id|key|token|ref)|client (token|(turn|job|run|transaction|operation) id)",
     r"nonce|operation id|(attempt|retry|operation|unique) (key|token)",
 )
 AMOUNTS: Final = (
