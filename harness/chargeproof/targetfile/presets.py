@@ -91,7 +91,7 @@ def _gather_routes(source: Source, witness: dict[str, Any]) -> dict[str, Any]:
     table = {key: value for key, value in witness.items() if key != "use"}
     for index, name in enumerate(used if isinstance(used, list) else [used]):
         # Providers name their routes alike, so only the first keeps the bare names.
-        table = _merge(_provider(source, name, f"{name}-" if index else ""), table)
+        table = _with_provider(source, table, name, f"{name}-" if index else "")
     given = _routes_in(table)
     # Of two routes that fit a request equally well, the first wins, so the file's own go first.
     in_order = sorted(given, key=lambda name: name not in witness)
@@ -105,18 +105,27 @@ def _gather_routes(source: Source, witness: dict[str, Any]) -> dict[str, Any]:
     return {**{key: value for key, value in table.items() if key not in routes}, "routes": routes}
 
 
-def _provider(source: Source, name: object, prefix: str) -> dict[str, Any]:
-    """Its routes are made whole first, so that a file which changes one changes no other."""
+def _with_provider(
+    source: Source, own: dict[str, Any], name: object, prefix: str
+) -> dict[str, Any]:
+    """Its routes are made whole first, so that a file which changes one changes no other.
+
+    A base is no route, and a change to it is meant for all that are like it.
+    """
     shipped = _shipped(source, "providers", name, ["witness", "use"])
     tables = _routes_in(shipped)
     provider = {key: value for key, value in shipped.items() if key not in tables}
+    own, given = dict(own), _routes_in(own)
+    for key in [each for each in tables if prefix + each in given]:
+        if "request" not in _inherited(source, tables, key) | given[prefix + key]:
+            tables[key] = _merge(tables[key], own.pop(prefix + key))
     for key in tables:
         route = {k: v for k, v in _inherited(source, tables, key).items() if k != "like"}
         if "of" in route:
             route["of"] = [prefix + each for each in route["of"]]
         if "request" in route:  # any other is only there for routes to be like
             provider[prefix + key] = route
-    return provider
+    return _merge(provider, own)
 
 
 def _routes_in(witness: dict[str, Any]) -> dict[str, Any]:
