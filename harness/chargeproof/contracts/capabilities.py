@@ -62,9 +62,9 @@ def before_funding(file: TargetFile) -> list[Setup]:
     """The set-ups that make an account, where `fund` needs what they read to put money in it."""
     funds = of_kind(file, "fund").values()
     setups = [each for each in file.setup.values() if each.per == "account"]
-    own = [each.templates() for each in file.callers if not each.role]
+    senders = [each for each in file.callers if each.role in {fund.role for fund in funds}]
     given = {name for fund in funds for name in fund.read}
-    needed = {n for fund in funds for n in names([fund.templates(), [] if fund.role else own])}
+    needed = set(names([each.templates() for each in funds] + [c.templates() for c in senders]))
     first: list[Setup] = []
     for count, setup in enumerate(setups, 1):
         if not given.isdisjoint(used := setup.placeholders):
