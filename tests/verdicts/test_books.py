@@ -1,6 +1,7 @@
 """A gateway's books: a loss is never put down to load, and a bill is due only once it is told."""
 
 import threading
+from collections import Counter
 from itertools import count
 from uuid import uuid4
 
@@ -44,6 +45,26 @@ def test_bills_that_are_lost_only_under_load_are_a_finding(bench, gateway):
     ran = bench.sweep("--fail-fast")
     assert ran.status == 1, ran.output
     assert "unbilled-effect" in ran.broken
+
+
+@pytest.mark.parametrize(("extra", "broken"), [(0, []), (100, ["wrong-amount"])])
+def test_the_books_are_read_again_when_work_ends_late(bench, gateway, unshrunk, extra, broken):
+    run, polls, done = gateway.run, Counter(), {}
+
+    def accept(request):
+        status, reply = run(request)
+        done[request.headers["idempotency-key"]] = request.json["account"], reply
+        return (202, {}) if status == 201 else (status, reply)
+
+    def poll(request):
+        account, reply = done[key := request.query["key"]]
+        polls[key] += 1
+        gateway.spent[account] += extra * (polls[key] == 7 and len(done) > 1)
+        return (202, {}) if polls[key] < 7 else (200, reply)
+
+    gateway.routes |= {"POST /jobs": accept, "GET /jobs": poll}
+    bench.file["operations"]["get"] = {"request": "GET /jobs?key={key}"}
+    assert bench.replay({}).broken == broken
 
 
 def bill_by_lookup(bench, gateway):

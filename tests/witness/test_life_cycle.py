@@ -153,6 +153,14 @@ def test_a_decline_speaks_of_failure_and_makes_nothing(witness):
     assert (reply.status_code, reply.json(), intent.objects) == (402, {"status": "error"}, [])
 
 
+def test_a_decline_may_be_kept_and_never_heard(witness):
+    rig = witness(JOBS.replace("decline.reply", "keeps-declined = true\ndecline.reply"))
+    intent = rig.intent("provider-decline unheard")
+    with pytest.raises(httpx.TransportError):
+        rig.post("/jobs", ref=intent.ref, amount=500)
+    assert (rig.get(f"/jobs/{intent.ref}").json()["status"], intent.commits) == ("error", [])
+
+
 def test_an_effect_for_nothing_is_still_a_commit(witness):
     rig = witness(JOBS)
     intent = rig.intent()

@@ -191,6 +191,12 @@ def test_a_webhook_may_come_early_twice_again_or_out_of_order(witness, unasked):
     assert [intent.fired for intent in intents] == [["callback"]] * 4
 
 
+def test_word_of_a_failure_may_outrun_the_reply(witness, unasked):
+    rig = witness(ROUTES + CALLBACK)
+    rig.post("/jobs", ref=rig.intent("provider-fails-later early").ref)
+    assert got(rig) == ["error"]
+
+
 def test_each_of_several_webhooks_is_sent_for_its_own_states_and_routes(witness, unasked):
     limits = {"/hooks": "", "/waits": 'on = "pending"', "/refunds": 'of = "refund"'}
     rig = witness(ROUTES + "".join(CALLBACK.replace("/hooks", p) + limits[p] for p in limits))

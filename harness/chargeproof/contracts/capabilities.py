@@ -251,6 +251,7 @@ def _of_provider(witness: Witness, contract: Contract) -> dict[Capability, objec
         "bars": any(route.if_unknown == "bars" for route in (*reversals, *lookups)),
         "shown-cost": "cost" in witness.shown,
         "errors-commit": all(route.errors_commit is True for route in paying),
+        "kept-declines": lookups and any(r.keeps_declined for r in paying) and not witness.forward,
         "provider-lookup": lookups and not witness.forward,
         "lookup-by-name": lists or any("key" in route.read for route in lookups),
         "search": any("key" not in route.read for route in lists),

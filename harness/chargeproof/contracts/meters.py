@@ -130,6 +130,8 @@ def _top_ups(profile: Profile) -> Iterator[Plan]:
         yield plan(replace(TOP_UP, fault=fault), TOP_UP)
     for control in ("crash", "stop"):
         yield plan(TOP_UP, Step(do=control), TOP_UP)
+    # The first start may compact what the second one reads.
+    yield plan(TOP_UP, Step(do="crash"), Step(do="crash"), TOP_UP)
     yield plan(TOP_UP.killed_on_reply)
     yield from [plan(replace(TOP_UP, fault="burst", copies=8))] * RACE_TRIES
     for link in profile.links:

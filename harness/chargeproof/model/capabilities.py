@@ -71,6 +71,7 @@ Capability = Literal[
     "limit",
     "shown-cost",
     "errors-commit",
+    "kept-declines",
     "provider-lookup",
     "lookup-by-name",
     "search",

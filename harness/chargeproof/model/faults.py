@@ -42,6 +42,8 @@ _ERRORS: Final = (
     *("500-committed", "500", "502-committed", "503-committed", "504-committed", "401", "429"),
     *("unusable-committed", "unusable", "empty"),
 )
+UNHEARD: Final = "unheard"  # the reply is lost, and a lookup shows the failed object
+EARLY: Final = "early"  # the webhook comes before the reply
 TOLD_AGAIN: Final = "again"  # the webhook is sent once more, after a later step
 ERRORS_AFTER_COMMIT: Final = {f"{status}-committed": status for status in (500, 502, 503, 504)}
 _BURSTS: Final = ("together", "finishing", "rivals", "two-keys")
@@ -67,7 +69,7 @@ TABLE: Final = {
             "while the provider call is parked",
         ),
         Fault("burst", "race", _BURSTS, (), "several calls at once"),
-        Fault("provider-decline", "provider", ("declined", FURTHER_CALL), _WITNESS),
+        Fault("provider-decline", "provider", ("declined", UNHEARD, FURTHER_CALL), _WITNESS),
         Fault("provider-error", "provider", _ERRORS, _WITNESS, doubtful=True),
         Fault(
             "provider-reply-lost",
@@ -85,7 +87,7 @@ TABLE: Final = {
             doubtful=True,
         ),
         Fault("provider-slow", "provider", ("pending",), ("pending",), "the provider's job drags"),
-        Fault("provider-fails-later", "provider", ("failed", TOLD_AGAIN), ("fails-later",)),
+        Fault("provider-fails-later", "provider", ("failed", TOLD_AGAIN, EARLY), ("fails-later",)),
         Fault("provider-holds", "provider", ("held",), ("provider-holds",), "the job is held back"),
         Fault("redirect", "provider", ("307", "302"), ("command",)),
         Fault(

@@ -39,6 +39,7 @@ NEEDS: Final = {
     "priced-input": "an `input` price in [prices]",
     "optional-ceiling": "a model provider, and a field of the act that is only {amount}",
     "free-route": "a free witness route beside one that bills",
+    "kept-declines": "a lookup route, and a route with keeps-declined = true",
     "errors-commit": "effect routes with errors-commit = true",
     "lasting-keys": "a contract whose keys never expire",
     "funding": "an act that sends {funding}",
@@ -224,8 +225,10 @@ def _needs_of_aim(aim: Aim) -> Iterator[str]:
         yield f"lie.{variant}.{aim.at.route}" if aim.at and aim.at.route else f"lie.{variant}"
     if aim.is_error_after_commit:
         yield f"commits.{faults.ERRORS_AFTER_COMMIT[variant]}"
-    if variant == faults.TOLD_AGAIN:
+    if variant in (faults.TOLD_AGAIN, faults.EARLY):
         yield "webhook"
+    if variant == faults.UNHEARD:
+        yield "kept-declines"
     if variant == faults.ERROR_EVENT:
         yield "errors-commit"
     if aim.fault == "burst" and variant != "together":

@@ -11,11 +11,13 @@ from ..model import faults
 from ..model.operations import CHANGES, KINDS, MAIN, Role
 from ..model.plan import Aim, Park, Plan, Point, Step
 from ..model.profile import Profile
+from ..model.provider import ROOTS
 from .trace import Found
 
 PARKS: Final[tuple[Park, ...]] = get_args(Park)
 # From the second fault on, one variant stands for those that look alike to a target.
 TYPICAL: Final = {
+    "provider-decline": ("declined",),
     "provider-error": ("500-committed", "500", "429", "unusable"),
     "provider-reply-lost": ("closed",),
     "provider-late": ("at-once",),
@@ -52,6 +54,8 @@ def aims_at(profile: Profile, point: Point, kind: str, depth: int) -> Iterator[A
         if name == "provider-late" and depth == 2 and _undoes(point, kind):
             variants = (*variants, "after-a-while")  # so that a lookup may still show the success
         for variant in variants if depth < 3 else variants[: name in THIRD_FAULTS]:
+            if variant == faults.UNHEARD and (kind not in ROOTS or point.meets == "repeat"):
+                continue
             if variant not in (faults.FURTHER_CALL, faults.ERROR_EVENT, *faults.NEVER_HEALED):
                 yield Aim(fault=name, variant=variant, at=point, lasting=name == "store-read-only")
     yield from _other_replies(profile, point, kind) if depth == 1 else ()
@@ -185,6 +189,8 @@ def _races(profile: Profile, plan: Plan, found: Found, depth: int) -> Iterator[P
         kinds = [*filter(None, map(profile.terms.bound, (Role.POLL, Role.RECOVER)))]
         kinds += [CANCEL.do] * profile.terms.binds(CANCEL.do)
         others = [Step(do=kind, intent=intent) for kind in kinds if kind != same.do and point.route]
+        if profile.terms.has("paid-once") and point.route and not found.is_first:
+            others += [Step(intent=intent, change="key")]
         for step in (same, *others):
             yield aimed(plan, found, Aim(park=park, at=point), step)
         if profile.terms.has("ledger") and depth == 1:

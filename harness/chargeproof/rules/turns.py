@@ -28,7 +28,8 @@ def _may_unlock(job: Job) -> int:
     """A turn that was delivered is over, though its hold waits for the final bill."""
     answers = [visit.answer for visit in job.visits]
     is_plain = all(each and each.heard and each.answer == "ok" for each in answers)
-    if answers and is_plain and job.subject.acts[0].outcome == "committed":
+    sender = next((call for call in job.subject.acts if call.end > job.dispatched), None)
+    if answers and is_plain and sender and sender.outcome == "committed":
         return min(job.may_settle, job.visits[-1].end)
     return job.may_settle
 

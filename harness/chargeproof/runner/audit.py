@@ -36,7 +36,22 @@ class Audit:
                 await STEPS[step](self)
         if self.story.began.purpose == "check":
             await self._until_the_poll_answers()
-        return await self.settle()
+        is_settled = await self.settle()
+        if is_settled and self._ended_since_the_books():
+            with self.polling.calls.skipping():
+                async with self.polling.between_disruptions():
+                    await ledger_audit.ask_for_books(self.polling)
+            return await self.settle()
+        return is_settled
+
+    def _ended_since_the_books(self) -> bool:
+        """Work that the audit waited for was settled only after the books had been read."""
+        reads = [call.start for call in self.story.in_role(Role.BOOKS) if call.sent.audit]
+        for subject in self.planned() if reads else ():
+            ends = (call.end for call in subject.views if call.outcome in ("committed", "failed"))
+            if next(ends, 0) > reads[-1]:
+                return True
+        return False
 
     async def settle(self) -> bool:
         """Until the provider is idle, no rule waits, and what looks late is the target's doing."""

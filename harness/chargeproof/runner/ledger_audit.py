@@ -14,10 +14,14 @@ MOST_CALLS: Final = 8
 
 
 async def read_books(polling: Polling) -> None:
+    await ask_for_books(polling)
+    await polling.settle(books_only=True)
+
+
+async def ask_for_books(polling: Polling) -> None:
     if kind := polling.terms.bound(Role.BOOKS):
         for bound in _one_for_each_account(polling):
             await polling.send_kind(kind, bound)
-    await polling.settle(books_only=True)
 
 
 async def overdraw(polling: Polling) -> None:

@@ -97,10 +97,10 @@ class Changes:
         word: Word = "rejected" if why in ("in-use", "other-content") else "declined"
         return Outcome(view.refusal(entry.route, why), word, refusal=why)
 
-    async def outrun(self, entry: Entry, seconds: float) -> None:
+    async def outrun(self, entry: Entry, seconds: float, fails: bool = False) -> None:
         """Finish the object, and give its webhook time to arrive before the reply."""
         if not entry.unconfirmed:
-            self._life.finish(entry)
+            self._life.finish(entry, fails)
             await entry.intent.until(lambda: self._webhooks.were_accepted(entry), seconds)
 
     def forge(self, entry: Entry) -> bool:

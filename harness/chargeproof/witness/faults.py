@@ -56,9 +56,10 @@ def _is_bound(call: ChangingCall) -> bool:
 async def _decline(call: ChangingCall) -> web.StreamResponse:
     if _is_bound(call) or call.route.if_unknown == "bars":
         return await _no_fault(call)
-    call.fired("")
+    is_unheard = call.armed.aim.variant == faults.UNHEARD
+    call.fired(None if is_unheard else "")
     call.key.finish(outcome := call.changes.refused(call.entry, None))
-    return await call.send(outcome)
+    return await (call.drop() if is_unheard else call.send(outcome))
 
 
 async def _error(call: ChangingCall) -> web.StreamResponse:
@@ -163,12 +164,14 @@ async def _drags(call: ChangingCall) -> web.StreamResponse:
         pending = entry.state.status == "pending" and not entry.unconfirmed
         if pending and (entry.route.can_fail_later or not fails):
             call.fired("")
+            if call.armed.aim.variant == faults.EARLY:
+                await call.changes.outrun(entry, call.armed.park_seconds(call.terms), fails)
     return await call.send(outcome)
 
 
 async def _early_webhook(call: ChangingCall) -> web.StreamResponse:
     outcome = await call.carry_out()
-    if call.armed.aim.chosen_variant == "early" and outcome.entry:
+    if call.armed.aim.chosen_variant == faults.EARLY and outcome.entry:
         await call.changes.outrun(outcome.entry, call.armed.park_seconds(call.terms))
     return await call.send(outcome)
 

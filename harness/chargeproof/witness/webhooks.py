@@ -98,7 +98,7 @@ class Webhooks:
     async def _in_turn(self, delivery: Delivery, cause: Entry, withheld: bool) -> None:
         intent = cause.intent
         variant = cause.aim.chosen_variant if cause.aim.fault == "callback" else ""
-        if variant != "early":
+        if cause.aim.variant != faults.EARLY:
             await intent.until(lambda: not cause.in_call)
             await asyncio.sleep(AFTER_THE_REPLY)
             # After a fault it waits for the audit, so that the doubt can be seen.

@@ -52,6 +52,11 @@ CASES = (
             turn("committed", provider(cost=1, final=False)),
             run(of="b"),
         ),
+        untried(
+            "the first was delivered at its second asking",
+            *(funded(), turn("refused"), turn("committed", provider(cost=1, final=False))),
+            run(of="b"),
+        ),
         broken(
             "the first is said to be unresolved until its bill comes",
             funded(),
