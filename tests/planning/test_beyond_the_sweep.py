@@ -30,7 +30,6 @@ LIKELY = {
     "roll-up-counts-twice": b"cost",
     "sweeper-frees-overtaken": b"provisional",
     "recovery-queue-overflows": b"provisional",
-    "declines-add-up": b"provider-decline",
     "top-up-from-stale-total": b"fund",
     "archive-rounds-up": b"amount",
     "recovery-remembers-one-bill": b"recover",

@@ -103,6 +103,13 @@ class Call:
         return self.answered and not self.throttled
 
     @property
+    def describes_job(self) -> bool:
+        """A bare 200 to a cancel does not, and nor does an error that turns the cancel down."""
+        if self.kind.shows_job != "if-mapped":
+            return self.kind.shows_job == "yes"
+        return self.reading.mapped and (self.is_2xx or self.outcome != "failed")
+
+    @property
     def is_busy(self) -> bool:
         """Whether the reply may mean that its key is still claimed."""
         return self.outcome == "in-progress" or bool(self.reply and self.reply.status == 409)
@@ -195,12 +202,7 @@ class IntentTrace:
 
     @property
     def views(self) -> list[Call]:
-        """The calls whose replies describe the job. A bare 200 to a cancel does not."""
-        return [
-            call
-            for call in self.calls
-            if call.kind.shows_job == "yes" or (call.kind.shows_job != "no" and call.reading.mapped)
-        ]
+        return [call for call in self.calls if call.describes_job]
 
     @property
     def changes(self) -> list[Call]:

@@ -200,7 +200,8 @@ def _for_one_request(choices: StepChoices) -> Iterator[Plan]:
         declined = replace(PARKED[0], fault="provider-decline")
         yield plan(declined, RIVAL, a=FITS_BESIDE, b=FITS_BESIDE)
     yield plan(ACT, ACT, a=Intent(amount=Decimal("19.99")))
-    if terms.has("keyed") and not terms.has("command"):  # its watch ends with a late retry
+    # A watch ends with a late retry. It costs no time where plans in doubt are watched too.
+    if terms.has("keyed") and not terms.has("command") and terms.faults & faults.DOUBTFUL:
         yield replace(plan(ACT), watch=terms.watch)
     yield plan(ACT, RIVAL, a=FITS_BESIDE, b=replace(FITS_BESIDE, alike=True))
     for stream in (False, True):  # a busy target may read several pieces at once

@@ -214,13 +214,21 @@ CASES = (
         ),
         broken(
             "cancelled work goes on, and a later retry shows it",
-            *(act("accepted"), call("cancel", "failed", mapped=True), provider(), REPLAY),
+            *(
+                act("accepted"),
+                call("cancel", "failed", mapped=True, status=200),
+                provider(),
+                REPLAY,
+            ),
+        ),
+        untried(
+            "it is the cancel that fails", DONE, call("cancel", "failed", mapped=True, status=422)
         ),
         broken(
             "work in doubt is cancelled",
             act("accepted"),
             lost(),
-            call("cancel", "failed", mapped=True),
+            call("cancel", "failed", mapped=True, status=200),
         ),
         kept("a decline is a failure", act("failed", declined())),
         kept("a lost reply is called unknown", LOST),
