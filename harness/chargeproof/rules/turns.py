@@ -4,6 +4,7 @@ from ..history.events import Event
 from ..history.story import SUCCESS, Story
 from .jobs import Job, all_jobs, first_jobs, jobs_of, pots
 from .rule import KEPT, Breach, Verdicts, after_patience, rule
+from .settlement import last_setback
 
 
 @rule(
@@ -17,21 +18,39 @@ def concurrent_turn(story: Story) -> Verdicts:
     for job in all_jobs(story) if story.terms.locks_account else ():
         first = job.subject.acts[0]
         others = [other for other in jobs_of(story, job.account) if other is not job]
-        if any(other.dispatched < job.dispatched < _may_unlock(other) for other in others):
+        if any(_is_open(other, job.dispatched) for other in others):
             arrived = job.subject.visits[0].arrived
             yield Breach("two turns at once on one account", arrived, "the second", first)
-        elif any(o.dispatched < first.start and first.end < _may_unlock(o) for o in others):
+        elif any(_is_open(o, first.start) and _is_open(o, first.end) for o in others):
             yield KEPT
 
 
-def _may_unlock(job: Job) -> int:
-    """A turn that was delivered is over, though its hold waits for the final bill."""
-    answers = [visit.answer for visit in job.visits]
-    is_plain = all(each and each.heard and each.answer == "ok" for each in answers)
-    sender = next((call for call in job.subject.acts if call.end > job.dispatched), None)
-    if answers and is_plain and sender and sender.outcome == "committed":
-        return min(job.may_settle, job.visits[-1].end)
-    return job.may_settle
+def _is_open(job: Job, at: int) -> bool:
+    """Whether a turn was active or unresolved then.
+
+    A provider's answer with no final bill may mean that the turn was delivered, and only its hold
+    waits. What the target says of the turn after that answer shows how it was meant.
+    """
+    if not job.dispatched < at < job.may_settle:
+        return False
+    if not (heard := [end for end in _good_news(job) if end < at]):
+        return True
+    since = next((end for end in heard if end > last_setback(job.story)), heard[-1])
+    said = [call for call in job.subject.views if call.heeded and call.end > since]
+    if any(call.outcome == "committed" and call.end < job.may_settle for call in said):
+        return False
+    return any(call.outcome != "committed" for call in said)
+
+
+def _good_news(job: Job) -> list[int]:
+    """When the target heard that the provider has the turn's last call, in order."""
+    last = job.visits[-1]
+    return sorted(
+        visit.end
+        for visit in job.story.visits
+        if visit.answer and visit.answer.heard and visit.answer.answer == "ok"
+        if visit is last or (visit.start > last.start and last.object in visit.answer.shown)
+    )
 
 
 @rule(

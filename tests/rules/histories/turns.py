@@ -1,6 +1,6 @@
 from rules.histories.case import broken, cases, kept, suspected, untried, waiting
 
-from support.stories import act, books, funded, get, lost, provider, wait
+from support.stories import act, books, funded, get, looked_up, lost, provider, wait
 
 # A turn with a ceiling of 3 holds 6.
 ONE_SLOT = {"slots": 1}
@@ -56,6 +56,16 @@ CASES = (
             "the first was delivered at its second asking",
             *(funded(), turn("refused"), turn("committed", provider(cost=1, final=False))),
             run(of="b"),
+        ),
+        untried(
+            "a lookup shows that the first was delivered, and only its bill is open",
+            *(funded(), turn("unknown", lost(cost=1)), looked_up(shown=("e1",))),
+            *(run(of="b"), get("committed")),
+        ),
+        broken(
+            "the first is still held after such a lookup",
+            *(funded(), turn("unknown", lost(cost=1)), looked_up(shown=("e1",))),
+            *(run(of="b"), get("held")),
         ),
         broken(
             "the first is said to be unresolved until its bill comes",
