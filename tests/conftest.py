@@ -1,3 +1,4 @@
+import signal
 from contextlib import ExitStack
 from copy import deepcopy
 
@@ -12,6 +13,8 @@ from support.shop import Server, Shop
 # Hypothesis draws on the constants of every module that is loaded, and those depend on which tests
 # a worker has run. With them, a seed would give other examples from one run to the next.
 providers._get_local_constants = providers.Constants
+# A shell's background job ignores SIGINT, and so would the processes that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

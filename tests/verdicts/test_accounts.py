@@ -12,6 +12,7 @@ from chargeproof.environment import pool
 from chargeproof.history.store import History
 from chargeproof.model.plan import Plan, Step
 from chargeproof.planning.workflows import Workflow
+from support.gateway import ADMIN
 
 
 def token_of(request):
@@ -253,3 +254,20 @@ def test_a_new_total_that_is_granted_for_the_same_account_must_show_in_its_books
         "read": {"account": "$response.body#/account"},
     }
     assert [each["rule"] for each in bench.replay({}).report["findings"]] == ["wrong-amount"]
+
+
+@pytest.mark.parametrize("opening", [0, 2000], ids=["empty", "full"])
+def test_a_top_up_keeps_a_small_pool_in_funds(bench, gateway, opening):
+    def top_up(request):
+        if request.headers.get("authorization") != ADMIN:
+            return 403, {}
+        with gateway.lock:
+            gateway.approved[request.json["account"]] += request.json["total"]
+        return 200, {}
+
+    names = ["one", "two"]
+    gateway.routes["POST /approvals"] = top_up
+    gateway.approved.update(dict.fromkeys(names, opening))
+    bench.file |= {"accounts": {"pool": names}, "terms": {"cumulative": False}}
+    bench.sweep().assert_passed()
+    assert min(gateway.spent[name] for name in names) > 2000

@@ -7,6 +7,7 @@ from decimal import Decimal
 
 from ..contracts.metering import smallest_hold
 from ..errors import RunStopped
+from ..model.money import ZERO
 from ..model.terms import Terms
 from ..targetfile.schema import TargetFile
 
@@ -28,12 +29,23 @@ class Pool:
         self._free = [Pooled(name, terms.budget, terms.budget) for name in file.accounts.pool]
         self._useful = max(terms.budget * LEAST_USEFUL, smallest_hold(file, terms))
         self._budget, self._refills = terms.budget, bool(terms.period)
+        # A top-up may lapse with its period, and then says nothing of what is left.
+        self._tops_up = terms.has("top-up") and not terms.period
         self.size = len(self._free)
         self._returned = asyncio.Event()
 
     @property
     def has_room(self) -> bool:
-        return any(account.least >= self._useful for account in self._free)
+        spare = self._budget if self._tops_up else 0
+        return any(account.least + spare >= self._useful for account in self._free)
+
+    def needs_top_up(self, account: Pooled) -> bool:
+        return self._tops_up and account.least < self._useful
+
+    def note_empty(self, account: Pooled) -> None:
+        """Where `fund` adds to an account, it may be the only way in which one gets any money."""
+        if self._tops_up and account.least == account.most == self._budget:
+            account.least = account.most = ZERO
 
     async def take(self) -> Pooled:
         """The fullest account. While none that is free has room, one that is in use may."""

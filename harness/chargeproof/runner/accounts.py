@@ -4,11 +4,13 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from decimal import Decimal
 from functools import partial
-from typing import Any
+from typing import Any, Final
 
 from ..contracts.capabilities import before_funding, mints_keys, of_kind
 from ..environment.callers import SetupFailed
+from ..environment.pool import Pooled
 from ..errors import SetupError
 from ..history.events import Funded, Reading
 from ..history.story import SUCCESS
@@ -21,6 +23,8 @@ from .attempt import Attempt, BoundIntent, OpenAccount, new_uuid
 from .calls import Result, described
 from .leftovers import left_in, seconds_to_settle
 from .set_ups import REFUSALS, SetUps
+
+READ_AGAIN_SECONDS: Final = 0.1
 
 
 class FundsRefused(SetupFailed):
@@ -95,24 +99,20 @@ class Accounts:
         )
         await self.set_ups.run("account", opener, account.values, first.__contains__)
         if opens and not (pooled and terms.has("top-up")):
-            result = await self._call(opens, bound)
-            if result.call.outcome not in SUCCESS:
-                status = result.call.reply and result.call.reply.status
-                problem = f"An account could not be funded. {described(result.call)}"
-                if status and status < 300:
-                    problem += f"\nCheck `read` and `outcomes` in [operations.{fund}]."
-                is_odd = spec != Account() and status in REFUSALS
-                raise (FundsRefused if is_odd else SetupFailed)(problem, status or 0)
-            account.values |= result.found
+            await self._fund(opens, bound, spec)
         else:
             funds = pooled.most if pooled else terms.budget
         await self.set_ups.run("account", opener, account.values, lambda each: each not in first)
         baseline: Reading | None = None
         is_unsettled = await self._may_yet_settle(account)
         if books and (pooled or not (fund or self._names_account(books))):
-            baseline = (read := (await self._call(books, bound)).call).reading
-            if baseline.outcome != "committed":
-                raise SetupFailed(f"The balance could not be read. {described(read)}")
+            baseline = await self._read(books, bound)
+        if pooled and baseline and ZERO in (baseline.approved, baseline.available):
+            self.session.pool.note_empty(pooled)
+        if opens and pooled and self.session.pool.needs_top_up(pooled):
+            await self._top_up(opens, bound, spec, pooled)
+            funds = pooled.most
+            baseline = await self._read(books, bound, stale=baseline) if books else None
         if self.terms.has("ledger") or books:
             doubt = pooled.most - pooled.least if pooled else ZERO
             self.calls.log.record(
@@ -126,6 +126,36 @@ class Accounts:
                     unsettled=is_unsettled,
                 )
             )
+
+    async def _fund(self, kind: str, bound: BoundIntent, spec: Account) -> None:
+        result = await self._call(kind, bound)
+        if (call := result.call).outcome not in SUCCESS:
+            status = call.reply and call.reply.status
+            problem = f"An account could not be funded. {described(call)}"
+            if status and status < 300:
+                problem += f"\nCheck `read` and `outcomes` in [operations.{call.sent.operation}]."
+            is_odd = spec != Account() and status in REFUSALS
+            raise (FundsRefused if is_odd else SetupFailed)(problem, status or 0)
+        bound.account.values |= result.found
+
+    async def _top_up(self, kind: str, bound: BoundIntent, spec: Account, pooled: Pooled) -> None:
+        bound.account.scale = self.terms.budget / NOMINAL_BUDGET
+        added = spec.funds * bound.account.scale
+        pooled.most += added  # even if a restart loses the reply
+        await self._fund(kind, bound, spec)
+        pooled.least += added
+        bound.account.scale = pooled.least / NOMINAL_BUDGET
+
+    async def _read(self, books: str, bound: BoundIntent, stale: Reading | None = None) -> Reading:
+        """Books that lag are read until they have moved on from `stale`."""
+        deadline = time.monotonic() + self.terms.settle_within
+        while (call := (await self._call(books, bound)).call).outcome == "committed":
+            if not (stale and _funds_in(stale) == _funds_in(call.reading) != (None, None)):
+                return call.reading
+            if time.monotonic() > deadline:
+                return call.reading
+            await asyncio.sleep(READ_AGAIN_SECONDS)
+        raise SetupFailed(f"The balance could not be read. {described(call)}")
 
     async def _may_yet_settle(self, account: OpenAccount) -> bool:
         """Whether an earlier plan's work may change these books. A plan that confirms waits."""
@@ -146,3 +176,7 @@ class Accounts:
         operation = next(iter(of_kind(self.file, kind).values()))
         named = "account" in names([operation.templates(), operation.read])
         return named and not self.file.accounts.shared_balance
+
+
+def _funds_in(books: Reading) -> tuple[Decimal | None, Decimal | None]:
+    return books.approved, books.available
