@@ -143,7 +143,7 @@ def capabilities(file: TargetFile, contract: Contract, terms: Terms) -> frozense
         "fee": file.terms.fee,
         "charge-includes-hold": file.terms.charge_includes_hold,
         "optional-effect": file.terms.effect_optional,
-        "shown-authorization": terms.authorizing
+        "shown-authorization": (terms.authorizing or routes(file, "authorize"))
         and any(op.statuses or "authorized" in _reads(op) for op in file.operations.values()),
         "stays-paid": any(
             op.statuses and "refunded" not in op.statuses for op in file.operations.values()

@@ -42,7 +42,7 @@ TO_ADD: Final = {
     "plans": "run the sweep or explore phase",
     "quoted-token": "if the publisher quotes a token, read `token` in the witness's effect route",
     "cancellation": "no held job was cancelled and then sent again",
-    "shown-authorization": "bind `authorize`, and read `authorized` or a `state` in `get`",
+    "shown-authorization": "add [witness.authorize], and read `authorized` or a `state` in `get`",
     "timeout": "give the target a `provider-timeout`",
     "pending": "give a witness route a word for pending in `statuses`, or a ready-made provider"
     ' `completes = "either"`',

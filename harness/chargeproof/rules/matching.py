@@ -81,8 +81,19 @@ def key_sharers(story: Story, subject: IntentTrace) -> list[IntentTrace]:
 
 def is_another_try(story: Story, subject: IntentTrace) -> bool:
     """Whether it only sends another's order under a new key, where that must not pay again."""
-    is_rekeyed = subject.sharers and all(call.sent.change == "key" for call in subject.acts)
-    return bool(is_rekeyed) and story.terms.has("paid-once")
+    if not story.terms.has("paid-once") or any(c.sent.change != "key" for c in subject.acts):
+        return False
+    # Another tenant, or another operation, was given an order of its own.
+    return any(
+        first.start < own.start and _orderer(first) == _orderer(own)
+        for own in subject.acts[:1]
+        for other in subject.sharers
+        for first in other.acts[:1]
+    )
+
+
+def _orderer(call: Call) -> tuple[bool, str]:
+    return call.sent.by == "stranger", call.sent.operation
 
 
 def is_doubtful(visit: ProviderCall) -> bool:

@@ -245,6 +245,12 @@ CASES = (
         broken("a void after a capture", *CAPTURED, void("committed")),
         broken("a refund of a hold", HELD, refund(3, "committed")),
         kept("it is refused", *VOIDED, capture(12, "refused")),
+        untried(
+            "another tenant paid an order of its own first",
+            charge("committed", made("effect", 12), **STRANGER),
+            charge("committed", made("effect", 12, id="q"), change="key"),
+            having="paid-once",
+        ),
         untried("a void is repeated", *VOIDED, void("committed")),
         kept("a void that refunds", *CAPTURED, void("committed", made("refund"))),
         kept("a void of the rest", *PART, void("committed", made("void"))),
@@ -392,6 +398,15 @@ CASES = (
         ),
         suspected(
             "the rest is forgotten", *PART, wait(), shows(authorized=0), having="holds-the-rest"
+        ),
+        suspected(
+            "a failed charge leaves it",
+            *(charge("failed", made("authorize", 12)), wait(), shows(statuses=("failed",))),
+        ),
+        kept(
+            "a failed charge may not release it",
+            charge("failed", made("authorize", 12), turned_down("void", None, None)),
+            *(wait(), shows(statuses=("failed",))),
         ),
         kept("it is shown", HELD, shows(authorized=12, statuses=("authorized",))),
     )

@@ -153,8 +153,10 @@ def _statuses(payment: Payment, books: Reading, has: Figures) -> set[Status]:
 
     Books with figures, or with no word for refunded, may call it paid for good.
     """
+    if not has.captured and has.held:
+        return {"authorized", "failed"} if _was_given_up(payment) else {"authorized"}
     if not has.captured:
-        return {"authorized"} if has.held else {"failed", "voided", "refunded"}
+        return {"failed", "voided", "refunded"}
     has_figures = books.refunded is not None or books.net is not None
     is_cut_short = has.held or has.released
     true_if: dict[Status, object] = {
@@ -165,6 +167,13 @@ def _statuses(payment: Payment, books: Reading, has: Figures) -> set[Status]:
         "failed": not has.net and not payment.requests,
     }
     return {status for status, holds in true_if.items() if holds}
+
+
+def _was_given_up(payment: Payment) -> bool:
+    """Whether the target asked, unbidden, to release the hold, and the provider would not."""
+    voids = [visit.answer for visit in payment.subject.reversals if visit.answer]
+    is_refused = bool(voids) and voids[-1].answer == "declined"
+    return is_refused and not payment.asking("void")
 
 
 def _fits_the_replies(payment: Payment, books: Reading) -> bool:
