@@ -6,13 +6,10 @@ from typing import Final
 from ..contracts.capabilities import account_names, of_kind
 from ..environment.session import Session
 from ..history.events import Learnt
-from ..history.store import learn
 from ..history.story import Story
-from ..judge.story import judge
 from ..model.plan import NOMINAL_BUDGET, Plan, Step
-from ..model.terms import Terms
-from ..rules.applicability import judgeable
 from ..runner.calls import Calls
+from .supposing import broken_under
 
 FUNDED_AGAIN: Final = Plan(
     steps=(Step(do="fund", amount=2 * NOMINAL_BUDGET),), name="a second funding"
@@ -44,9 +41,4 @@ async def run(session: Session, checked: Callable[[Plan], Awaitable[Calls]]) -> 
 
 def _has_grown(session: Session, story: Story) -> bool:
     """A new key may open the same account, which then holds more than one funding explains."""
-
-    def broken(terms: Terms) -> set[str]:
-        found = judge(Story(terms, story.events), judgeable(session.binding.rules, terms))
-        return {rule.id for rule, _ in (*found.breaches, *found.waiting)}
-
-    return bool(broken(learn(session.terms, ONLY_OPENS)) - broken(session.terms))
+    return bool(broken_under(session, story, ONLY_OPENS) - broken_under(session, story, Learnt()))

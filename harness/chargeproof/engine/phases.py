@@ -30,6 +30,7 @@ from . import (
     change_checks,
     command_check,
     discovery,
+    failure_check,
     funding_check,
     gaps,
     lookup_check,
@@ -109,6 +110,7 @@ class Phases:
                 find(session, first.story)
         checks += await view_check.run(session, first.story, self._checked)
         checks += await funding_check.run(session, self._checked)
+        checks += await failure_check.run(session, self._checked)
         checks += await order_check.run(session, self._checked)
         checks += await change_checks.run(session, self._checked)
         for plan in preflight.further_checks(session) if whole else ():

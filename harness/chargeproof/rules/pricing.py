@@ -127,14 +127,15 @@ class PricedJob:
     def _usual_charges(self) -> tuple[Decimal, Decimal]:
         if self.story.terms.charges == "cost":
             return self.billed, self.billed
-        stated = [
-            call.reading.charge
-            for call in self.subject.views
-            if call.outcome in ("committed", "failed") and call.reading.charge is not None
-        ]
-        if stated and self.billed <= stated[-1] <= self.hold:
-            return stated[-1], stated[-1]
-        return self.billed, max(self.hold, self.billed)
+        ended = [call for call in self.subject.views if call.outcome in ("committed", "failed")]
+        stated = [call.reading.charge for call in ended if call.reading.charge is not None]
+        is_in_range = bool(stated) and self.billed <= stated[-1] <= self.hold
+        most = stated[-1] if is_in_range else max(self.hold, self.billed)
+        if ended and ended[-1].outcome == "failed" and not self.subject.commits:
+            # Its reply may show the price that it had, though that was given back.
+            is_free = self.story.terms.has("refunds") and not any(map(is_doubtful, self.visits))
+            return ZERO, ZERO if is_free else most
+        return most if is_in_range else self.billed, most
 
     @cached_property
     def _size(self) -> int:
