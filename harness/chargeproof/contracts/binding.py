@@ -243,19 +243,19 @@ def _check_act(loaded: Loaded, contract: Contract, terms: Terms) -> None:
                 " may use what this set-up reads."
             )
             raise loaded.source.error(["setup", name], message)
-    place = ["operations", "act"]
-    if contract.needs_key and not terms.has("keyed"):
+    keyless = [name for name in of_kind(loaded.file, MAIN) if not terms.is_keyed(name)]
+    if contract.needs_key and keyless:
         message = (
             "it sends no {key}, so no retry can be tested. Put {key} where the API takes it. If an"
             ' order or invoice is what is paid once, make one in a [setup] with per = "intent".'
         )
         if terms.has("ledger"):
             message += " Have it read the id as `token`, and send {token} with the act."
-        raise loaded.source.error(place, message)
+        raise loaded.source.error(["operations", keyless[0]], message)
     main = next(iter(of_kind(loaded.file, "act").values()))
     if terms.has("ledger") and not (loaded.file.prices or "amount" in main.placeholders):
         message = (
             "it sends no {amount}. Put {amount} where the API takes the job's ceiling. If it takes"
             " none, give [prices]."
         )
-        raise loaded.source.error(place, message)
+        raise loaded.source.error(["operations", MAIN], message)

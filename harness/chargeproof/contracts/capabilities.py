@@ -95,7 +95,7 @@ def capabilities(file: TargetFile, contract: Contract, terms: Terms) -> frozense
     per_intent = [each for each in file.setup.values() if each.per == "intent"]
     saved = _placeholders([each.templates() for each in per_intent])
     quoted = _placeholders([each.templates() for each in of_kind(file, "quote").values()])
-    has_key = bool(sent & {"key", "intent", "token"}) or ("quote" in kinds and "id" in sent)
+    has_key = _sends_a_key(file, act)
     # Under a ledger, a request with no key is new work each time, whatever it names.
     orders = "ledger" not in contract.capabilities and any(
         sent & each.read.keys() and (contract.needs_key or _is_order(name, each, act, saved))
@@ -179,6 +179,7 @@ def capabilities(file: TargetFile, contract: Contract, terms: Terms) -> frozense
             for family, name in (("part", "amount"), ("keyed", "key"))
             if operation.kind in CHANGES
         },
+        **{f"keyless.{name}": keyed for name in _keyless_acts(file, orders)},
         **dict.fromkeys(_lies(file, contract), True),
         **{
             f"commits.{status}": effects and all(r.may_commit_behind(status) for r in effects)
@@ -189,6 +190,18 @@ def capabilities(file: TargetFile, contract: Contract, terms: Terms) -> frozense
     }
     held = {name for name, value in (*holds.items(), *in_families.items()) if value}
     return frozenset({*held, *kinds, *contract.capabilities, *_parts(file, contract, keyed)})
+
+
+def _sends_a_key(file: TargetFile, act: Operation) -> bool:
+    keys = {"key", "intent", "token", *(["id"] if of_kind(file, "quote") else [])}
+    return not keys.isdisjoint(names(act.templates()))
+
+
+def _keyless_acts(file: TargetFile, has_orders: bool) -> Iterator[str]:
+    made = {name for each in file.setup.values() if each.per == "intent" for name in each.read}
+    for name, act in of_kind(file, MAIN).items():
+        if not (_sends_a_key(file, act) or (has_orders and made & act.placeholders)):
+            yield name
 
 
 def _is_order(name: str, setup: Setup, act: Operation, saved: set[str]) -> bool:

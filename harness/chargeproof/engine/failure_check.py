@@ -19,12 +19,13 @@ IS_FREE: Final = Learnt(gained=frozenset({"refunds"}))
 
 async def run(session: Session, checked: Callable[[Plan], Awaitable[Calls]]) -> list[Calls]:
     """A target that gives one such charge back must give them all back."""
-    terms, reads = session.terms, session.file.operations[MAIN].read
-    is_open = terms.charges == "reported" and "charge" in reads and not terms.has("refunds")
-    if not (is_open and terms.has("ledger", "failed")) or session.profile.lacks(DECLINED):
+    terms = session.terms
+    is_open = terms.charges == "reported" and not terms.has("refunds")
+    is_stated = terms.has("ledger", "failed") and terms.allows(MAIN, "charge")
+    if not (is_open and is_stated) or session.profile.lacks(DECLINED):
         return []
     story = (calls := await checked(DECLINED)).story
-    is_stated = any(call.outcome == "failed" and call.reading.charge for call in story.calls)
-    if is_stated and ledger_statements(story) and not broken_under(session, story, IS_FREE):
+    has_a_charge = any(call.outcome == "failed" and call.reading.charge for call in story.calls)
+    if has_a_charge and ledger_statements(story) and not broken_under(session, story, IS_FREE):
         session.learn(IS_FREE)
     return [calls]

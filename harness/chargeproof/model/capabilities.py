@@ -147,6 +147,7 @@ Family = Literal[
     "receipt",
     "part",
     "keyed",
+    "keyless",
     "uncapped",
     "lie",
     "commits",

@@ -143,6 +143,7 @@ class Step(Data, frozen=True, dict=True):
     change: Change | None = None
     amount: Decimal | None = None  # the new total of a `fund`, or a part of a payment
     # Changes with the same operation, amount and number are one request, and share a key.
+    # So are tries at an order under a new key.
     request: Annotated[int, Meta(ge=1, le=1000)] = 1
     fault: str | None = None
     variant: str | None = None

@@ -98,6 +98,10 @@ class Terms(Struct, frozen=True, kw_only=True):
     def allows(self, family: Family, name: str) -> bool:
         return f"{family}.{name}" in self.capabilities
 
+    def is_keyed(self, operation: str) -> bool:
+        """Whether that act, sent again, is the same intent. An API may make its key optional."""
+        return self.has("keyed") and not self.allows("keyless", operation)
+
     def binds(self, kind: str) -> bool:
         """Whether the target file has an operation of that kind."""
         return kind in self.capabilities

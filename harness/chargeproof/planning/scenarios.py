@@ -87,8 +87,11 @@ def _idle_fields(step: Step) -> Iterator[tuple[str, str]]:
     for field in ("link", "exchange"):
         if getattr(step, field) is not None and fault not in faults.LINK:
             yield field, "It needs a link fault"
-    if step.request != usual.request and step.do not in CHANGES:
-        yield "request", "It tells captures or refunds apart. Other work needs an `intent`"
+    if step.request != usual.request and step.do not in CHANGES and step.change != "key":
+        yield (
+            "request",
+            "It tells captures, refunds or new keys apart. Other work needs an `intent`",
+        )
     if step.amount is not None and not (kind and kind.role in (Role.OPEN, Role.CHANGE)):
         yield "amount", "An act's amount goes under [intents]"
     if kind and step.park and (fault == "burst" or not kind.dispatches):

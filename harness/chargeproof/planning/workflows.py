@@ -221,7 +221,9 @@ def _after_a_failed_try(terms: Terms) -> Iterator[Plan]:
         failed = Step(fault="provider-fails-later", variant=faults.TOLD_AGAIN)
         again = Step(change="key") if terms.has("keyed-order") else ACT
         yield plan(failed, again)
-        yield plan(failed, replace(again, fault="provider-slow"))
+        slow = replace(again, fault="provider-slow")
+        yield plan(failed, slow)
+        yield plan(failed, slow, replace(again, request=2) if again.change else again)
 
 
 def _of_links(profile: Profile) -> Iterator[Plan]:

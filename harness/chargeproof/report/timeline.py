@@ -169,7 +169,8 @@ class _Timeline:
         line = (sent.request.line if sent.request else sent.operation).partition("?")[0]
         parts = [re.sub(r"(?<=/)([\w-]{4})[\w-]{16,}", r"\1…", line) + "  "]
         role = KINDS[sent.kind].role
-        has_key = self.story.terms.has("keyed") and not self.story.terms.has("order-is-intent")
+        terms = self.story.terms
+        has_key = terms.is_keyed(sent.operation) and not terms.has("order-is-intent")
         if (role is Role.WORK and has_key) or (role is Role.CHANGE and sent.key):
             parts.append(f"key {sent.key[:4]}…")
         if role is Role.OPEN and self.story.terms.has("keyed-top-up"):

@@ -28,9 +28,10 @@ def decided(story: Story, rule_id: str) -> Verdicts:
 
 def first_job_gets_in(story: Story) -> Verdicts:
     """What the search for room leaves out: errors, and refusals by a source besides the wallet."""
-    calm = not story.fired and len(story.accounts) == 1 and story.terms.has("keyed")
-    for job in first_jobs(story) if calm else ():
+    for job in first_jobs(story) if not story.fired and len(story.accounts) == 1 else ():
         acts, spare = job.subject.acts, story.accounts[job.account].doubt
+        if not story.terms.is_keyed(acts[0].sent.operation):
+            continue
         if job.subject.visits or key_sharers(story, job.subject) or not all(map(_shut_out, acts)):
             continue
         if job.payer(spare + margin(story, job.account)) and not job.may_be_refused:

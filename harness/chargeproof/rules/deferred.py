@@ -57,7 +57,7 @@ def _still_open(story: Story, subject: IntentTrace, accepted: Call, last: Call) 
     is_forgotten = last.kind.role is Role.POLL and last.reply and last.reply.status == 404
     for kind in ("act", "recover") if owed and not is_forgotten else ():
         asked = subject.of_kind(kind)
-        repeatable = asked and (kind != "act" or story.terms.has("keyed"))
+        repeatable = asked and (kind != "act" or story.terms.is_keyed(asked[-1].sent.operation))
         if repeatable and asked[-1].sent.at < calm <= last.sent.at - story.terms.settle_within:
             yield Waiting(asked[-1])
             return

@@ -123,7 +123,7 @@ def _doubled(
         return unsure
     is_rekeyed = any(is_another_try(story, each) for each in (subject, *subject.sharers))
     keyed = "order" if story.terms.has("order-is-intent") or is_rekeyed else "key"
-    what = keyed if story.terms.has("keyed") else "request"
+    what = keyed if story.terms.is_keyed(subject.acts[0].sent.operation) else "request"
     if event is not second.commit:
         return Breach(f"one {what}, two authorizations", event, "the second", subject.acts[-1])
     message, call = f"one {what}, two provider commits", subject.acts[-1]

@@ -63,7 +63,8 @@ def _told(job: PricedJob, visit: ProviderCall) -> int:
 def _gave_up(job: PricedJob, visits: list[ProviderCall]) -> int:
     """When a proxy passed on a 401 or a 429. With no key, nothing takes that job up again."""
     terms, call = job.story.terms, job.subject.acts[-1]
-    if not terms.tariff or terms.has("keyed") or last_setback(job.story) > job.asked:
+    is_keyed = terms.is_keyed(call.sent.operation)
+    if not terms.tariff or is_keyed or last_setback(job.story) > job.asked:
         return NEVER
     no = all(v.answer and v.answer.heard and v.answer.answer in NO_BILL for v in visits)
     over = call.outcome in ("refused", "unknown") and call.end > visits[-1].end

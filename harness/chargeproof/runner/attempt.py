@@ -91,7 +91,7 @@ class Attempt:
             return False
         if self.is_change:
             return bool(self.key) or self.amount is None
-        return terms.has("keyed") or not self.is_work
+        return terms.is_keyed(self.operation) or not self.is_work
 
     @property
     def lane(self) -> tuple[str, str]:

@@ -82,7 +82,7 @@ class Audit:
         return waited
 
     async def retry(self) -> None:
-        for subject in self.planned() if self.terms.has("keyed") else ():
+        for subject in self.planned():
             for call in self.to_retry(subject):
                 if not self._just_replayed(subject, call):
                     await self._until_stable(call)
@@ -92,7 +92,7 @@ class Audit:
         held, lost = held_content(subject), [call for call in subject.calls if call.is_work]
         calls = [held] if held else latest_of_each_content(subject) or lost[:1]
         attempts = self.polling.calls.attempts
-        wanted = (call for call in calls if not attempts[call].bound.intent.gives_up)
+        wanted = (call for call in calls if attempts[call].is_repeatable(self.terms))
         return [call for call in wanted if call.sent.change != "unpaid"]
 
     async def retry_changes(self) -> None:

@@ -52,7 +52,7 @@ class Bindings:
                 bound.resemble(list(self.intents.values()))
             self.intents[name] = bound
         own = self.intents[name]
-        unkeyed_repeat = not self.terms.has("keyed") and own.was_sent
+        unkeyed_repeat = not self.terms.is_keyed(intent.operation) and own.was_sent
         variant = self.file.operations[intent.operation].variants.get(step.form or "")
         if variant and variant.is_ == "same-account":
             if not own.was_sent:
@@ -76,18 +76,24 @@ class Bindings:
             return self._variation(own, "intruder", ref=new_marker())  # a purchase of its own
         is_rekeyed = step.do == MAIN and step.change == "key" and own.was_sent
         if is_rekeyed and self.terms.has("keyed-order"):
-            return self._another_try(own)
+            return self._another_try(own, step.request)
         if step.change == "operation":
             acts = self.session.profile.acts
             other = acts[(acts.index(intent.operation) + 1) % len(acts)]
-            return self._variation(
-                own, other, intent=msgspec.structs.replace(intent, operation=other)
+            # The books would count each bill of a shared marker for both jobs.
+            ref = (
+                new_marker() if self.terms.binds("balance") or self.terms.has("ledger") else own.ref
             )
+            elsewhere = msgspec.structs.replace(intent, operation=other)
+            return self._variation(own, other, intent=elsewhere, ref=ref)
         return own
 
-    def _another_try(self, own: BoundIntent) -> BoundIntent:
+    def _another_try(self, own: BoundIntent, number: int) -> BoundIntent:
         """The same order under a new key is a request of its own, with a result of its own."""
-        other = self._variation(own, "new-key")
+        if number == 1:
+            other = self._variation(own, "new-key")
+        else:
+            other = self._variation(own, f"new-key-{number}", other_key=new_uuid())
         if not other.was_sent:
             other.values = {name: v for name, v in own.values.items() if name not in ("id", "job")}
             other.done, other.cookies = {"setup"}, own.cookies
@@ -166,7 +172,7 @@ class Bindings:
             kept = ("token", "account", *own_id)
             bound.values |= {n: v for n, v in result.found.items() if n not in kept}
             if result.call.is_work and result.call.outcome == "committed" and "id" in result.found:
-                bound.is_made = self.session.terms.has("keyed")
+                bound.is_made = self.terms.is_keyed(result.call.sent.operation)
         return result
 
     async def _bare(self, step: Step, bound: BoundIntent) -> Attempt:

@@ -204,7 +204,9 @@ class Polling:
             with self.calls.skipping():
                 if ask == "recovery" and (kind := self.terms.bound(Role.RECOVER)):
                     await self.send_kind(kind, attempt.bound)
-                elif ask == "afresh" or (call.is_work and not self.terms.has("keyed")):
+                elif ask == "afresh" or (
+                    call.is_work and not self.terms.is_keyed(attempt.operation)
+                ):
                     twin = self.bindings.twin(attempt.bound)
                     await self.send(await self.bindings.attempt(Step(by=attempt.step.by), twin))
                 else:

@@ -199,7 +199,7 @@ class Steps:
             other = replace(step, replica=(step.replica + index) % self.session.profile.replicas)
             if attempt.is_change and variant == "rivals":
                 other = replace(other, request=step.request + index)
-            rival = attempt.is_work and not self.terms.has("keyed")
+            rival = attempt.is_work and not self.terms.is_keyed(attempt.operation)
             rival |= variant == "rivals" and KINDS[step.do].role in (Role.WORK, Role.PREPARE)
             bound = self.bindings.twin(attempt.bound) if rival else attempt.bound
             if variant == "two-keys" and attempt.is_work and index % 2:

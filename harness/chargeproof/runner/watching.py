@@ -155,5 +155,5 @@ def _unshown(audit: Audit) -> list[IntentTrace]:
 
 def _to_retry(audit: Audit, subject: IntentTrace, also_shown: bool = False) -> list[Call]:
     shown = any(call.outcome == "committed" for call in subject.views)
-    is_due = audit.terms.has("keyed") and subject.acts and (also_shown or not shown)
+    is_due = subject.acts and (also_shown or not shown)
     return [*(audit.to_retry(subject) if is_due else ()), *audit.changes_to_retry(subject)]
