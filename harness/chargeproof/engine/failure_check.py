@@ -5,7 +5,6 @@ from typing import Final
 
 from ..environment.session import Session
 from ..history.events import Learnt
-from ..model.operations import MAIN
 from ..model.plan import Plan, Step
 from ..rules.books import ledger_statements
 from ..runner.calls import Calls
@@ -21,7 +20,7 @@ async def run(session: Session, checked: Callable[[Plan], Awaitable[Calls]]) -> 
     """A target that gives one such charge back must give them all back."""
     terms = session.terms
     is_open = terms.charges == "reported" and not terms.has("refunds")
-    is_stated = terms.has("ledger", "failed") and terms.allows(MAIN, "charge")
+    is_stated = terms.has("ledger", "failed") and terms.allows("act", "charge")
     if not (is_open and is_stated) or session.profile.lacks(DECLINED):
         return []
     story = (calls := await checked(DECLINED)).story
