@@ -98,7 +98,7 @@ def switched_key(story: Story) -> Verdicts:
         # After a crash, a client may go through its earlier keys again, in order.
         used = (keys_of(v) for v in send.subject.visits if v.start <= send.visit.start)
         if following and keys_of(following) not in used:
-            after = "a crash" if send.restarted else "a doubt"
+            after = "a restart" if send.restarted else "a doubt"
             yield _breach(story, following, f"another key after {after}", "another key")
         else:
             yield KEPT

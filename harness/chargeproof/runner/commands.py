@@ -65,16 +65,25 @@ class CommandCalls(Calls):
         carrier: Carrier | None = None,
         patient: bool = False,
     ) -> Result:
-        """Run it to its end. After a crash it is run again, with the same values."""
+        """Run it to its end. One that outlives a crash is also run again if it ends in doubt."""
         assert self.session.witness
         async with self._turn:
             self.session.witness.holders.hand(self._credential, attempt.marker)
-            call, run = await self._run(attempt, request, values)
-            while run.was_crashed:
-                await run.may_restart.wait()
-                call, run = await self._run(attempt, request, values)
+            call = await self._despite_crashes(attempt, request, values)
+            is_in_doubt = call.reading.mapped and call.outcome == "unknown"
+            if is_in_doubt and self.session.terms.has("crashable"):
+                call = await self._despite_crashes(attempt, request, values)
         attempt.marker.armed.spend()
         return Result(call, {})
+
+    async def _despite_crashes(
+        self, attempt: Attempt, request: Outgoing, values: Mapping[str, Any]
+    ) -> Call:
+        call, run = await self._run(attempt, request, values)
+        while run.was_crashed:
+            await run.may_restart.wait()
+            call, run = await self._run(attempt, request, values)
+        return call
 
     async def _run(
         self, attempt: Attempt, request: Outgoing, values: Mapping[str, Any]
