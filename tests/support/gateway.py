@@ -45,6 +45,7 @@ GATEWAY_FILE = {
 class Job:
     order: dict
     hold: int
+    cost: int = 0
     reply: tuple = (409, {"error": "in progress"})
 
 
@@ -95,7 +96,7 @@ class Gateway(Server):
         """A job is settled by the first word of its cost."""
         with self.lock:
             if "cost" in made and job.hold:
-                job.hold = 0
+                job.hold, job.cost = 0, made["cost"]
                 self.book(job.order["account"], made["cost"])
 
     def book(self, account, cost):

@@ -115,3 +115,15 @@ def test_a_provider_does_not_refuse_for_good_what_it_has_done(bench, queue, unsh
     ran = bench.replay({"fault": "provider-reply-lost", "faults": [gone]})
     assert [each["fault"] for each in ran.events("fired")] == ["provider-reply-lost"]
     assert [each.get("answer", "ok") for each in ran.events("answered")][-2:] == ["dropped", "ok"]
+
+
+def test_check_shows_a_poll_that_only_doubt_leads_to(bench, shop):
+    def charge(request):
+        status, reply = shop.charge(request)
+        return (202, {}) if status >= 500 else (status, reply)
+
+    shop.routes |= {"POST /charges": charge, "GET /orders": lambda _: (202, {"news": "none"})}
+    bench.file["operations"]["poll"] = {"request": "GET /orders?key={key}"}
+    bench.file["terms"] = {"job-within": "200ms", "replay-window": " Forever"}
+    shown = bench.check().output.partition("When the provider's reply is lost:\n")[2]
+    assert shown.startswith("caller   → GET /orders") and '{"news": "none"}' in shown

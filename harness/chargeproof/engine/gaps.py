@@ -10,14 +10,14 @@ class Gaps:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._planned: set[str] = set()
-        self._sent: set[str] = set()
+        self.sent: set[str] = set()  # the operations
         self.called: set[str] = set()  # the witness's routes
         self._skipped: dict[str, str] = {}  # by operation, the placeholder that had no value
 
     def note(self, story: Story) -> None:
         began = story.began
         self._planned |= began.spec.planned_faults() if began.purpose == "sweep" else set()
-        self._sent |= {call.sent.operation for call in story.calls}
+        self.sent |= {call.sent.operation for call in story.calls}
         self.called |= {visit.arrived.route for visit in story.visits}
         self._skipped |= {event.operation: event.placeholder for event in story.skipped}
         if began.purpose in ("scenario", "replay") and not began.origin:
@@ -27,7 +27,7 @@ class Gaps:
         session, asked = self._session, set(self._session.options.faults or ())
         for operation, name in self._skipped.items():
             unsent = f"[operations.{operation}] was never sent, since {{{name}}} had no value."
-            if operation in self._sent:
+            if operation in self.sent:
                 continue
             if any(name in each.read for each in session.file.operations.values()):
                 session.note(unsent)
@@ -60,7 +60,7 @@ class Gaps:
         file, is_own = self._session.file, self._session.binding.loaded.is_own
         routes = file.witness.routes if file.witness else {}
         untried = {
-            "operations": [name for name in file.operations if name not in self._sent],
+            "operations": [name for name in file.operations if name not in self.sent],
             "witness": [n for n, r in routes.items() if n not in self.called and r.kind != "stub"],
         }
         if tables := [f"[{t}.{name}]" for t in untried for name in untried[t] if is_own(t, name)]:

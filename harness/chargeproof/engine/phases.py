@@ -120,7 +120,9 @@ class Phases:
             checks.append(await self._checked(plan))
             budget_checks.inspect(session, checks[-1].story, thorough=not whole)
         budget_checks.note_limits(session)
-        for run in lookup_check.runs(session, self._gaps.called, thorough=not whole):
+        for run in lookup_check.runs(
+            session, self._gaps.called, self._gaps.sent, thorough=not whole
+        ):
             calls = await self._ended(run)
             checks += [calls] if whole else []  # `check` only shows what follows a fault
         self.book = Findings(session.terms, session.binding.rules)  # under what was learnt

@@ -43,7 +43,7 @@ def check_lines(
                 story.events if report.findings else _each_operation_once(story)
             )
         elif story.began.spec.name == LOOKUP_CHECK:
-            if events := list(_after_the_doubt(story)):
+            if events := [*_after_the_doubt(story)] or [*_new_views(story, seen)]:
                 yield "When the provider's reply is lost:", "bold"
         else:
             events = (*_new_views(story, seen), *_new_changes(story, changes))
@@ -121,7 +121,7 @@ def _after_the_doubt(story: Story) -> Iterator[Event]:
 
 def _new_views(story: Story, seen: set[str]) -> Iterator[Event]:
     """The last call of each request that reads a job back, if no earlier check sent it."""
-    views = {c.sent.operation: c for c in story.calls if c.sent.kind in READING_BACK}
+    views = {c.sent.operation: c for c in story.calls if c.sent.kind in (*READING_BACK, "poll")}
     for name, call in views.items():
         yield from filter(None, (call.sent, call.reply)) if name not in seen else ()
 

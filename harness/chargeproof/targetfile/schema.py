@@ -5,11 +5,23 @@ from datetime import date
 from decimal import Decimal
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, WithJsonSchema, WrapValidator
+from pydantic import BeforeValidator, Field, WithJsonSchema, WrapValidator
 
 from ..model.money import Money
 from ..model.terms import Truth
-from .fields import Amount, Command, Duration, Headers, Lowered, Table, Text, Trimmed, Word, Words
+from .fields import (
+    LONGEST_DAYS,
+    Amount,
+    Command,
+    Duration,
+    Headers,
+    Lowered,
+    Table,
+    Text,
+    Trimmed,
+    Word,
+    Words,
+)
 from .metering import PoolNames, PricesTable
 from .requests import MoneyTable, Operation, Probe, ReadName, Request, Setup
 from .witness import Witness
@@ -19,6 +31,15 @@ def _none_or_duration(value: object, duration: Callable[[object], float]) -> flo
     return None if str(value).strip().lower() == "none" else duration(value)
 
 
+def _forever_is_longest(value: object) -> object:
+    return f"{LONGEST_DAYS}d" if str(value).strip().lower() == "forever" else value
+
+
+Window = Annotated[
+    Duration,
+    BeforeValidator(_forever_is_longest),
+    WithJsonSchema({"type": "string", "examples": ["24h", "forever"]}),
+]
 Timeout = Annotated[
     Annotated[Duration, Field(gt=0)] | None,
     WrapValidator(_none_or_duration),
@@ -99,7 +120,7 @@ class TermsTable(Table):
     effects_per_intent: Annotated[int, Field(ge=1, le=100)] | None = None
     job_within: Duration | None = None
     """How long accepted work may take."""
-    replay_window: Duration | None = None
+    replay_window: Window | None = None
     budget: Annotated[Amount, Field(gt=0)] | None = None
     """What each account is funded with, or has."""
     hold_factor: Amount | None = None
@@ -122,7 +143,7 @@ class TermsTable(Table):
     price: Amount | None = None
     """What a platform's plan charges for the action."""
     refunds: bool = False
-    """Whether a platform's buyer pays nothing for a purchase that is reported failed."""
+    """Whether the caller pays nothing for work that is reported failed."""
     fee: bool = False
     """Whether a fee is added or deducted. The provider's amount must then only stay the same."""
     over_capture: Annotated[Amount, Field(le=10)] | None = None
