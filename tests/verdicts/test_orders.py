@@ -19,8 +19,9 @@ def test_old_news_of_a_failure_must_not_reopen_an_order(
                 if order in busy:
                     return 422, {"error": "it is paid, or being paid"}
                 busy.add(order)
-                tries[key] = shop.ask_provider("/effects", request.json) | {"order": order}
-            return 200, tries[key]
+                tries[key] = shop.ask_provider("/effects", request.json) | request.json
+            is_same = request.json.items() <= tries[key].items()
+            return (200, tries[key]) if is_same else (422, {"error": "other content"})
 
     def hear(request):
         with lock:

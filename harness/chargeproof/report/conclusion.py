@@ -262,7 +262,7 @@ def _half_tested(
     ):
         yield (
             "wrong-amount did not check the currency that reaches the provider."
-            " That takes one in the act, and `read.currency` on the witness's route that pays."
+            " If your API takes one, send it in the act, and add `read.currency` to the witness."
         )
     unnamed = terms.has("witness") and not (read_evidence or terms.has("command"))
     if "invented-success" in passed and unnamed:
