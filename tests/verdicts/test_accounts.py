@@ -271,3 +271,17 @@ def test_a_top_up_keeps_a_small_pool_in_funds(bench, gateway, opening):
     bench.file |= {"accounts": {"pool": names}, "terms": {"cumulative": False}}
     bench.sweep().assert_passed()
     assert min(gateway.spent[name] for name in names) > 2000
+
+
+def test_a_top_up_may_name_its_account_by_the_callers_credential(bench, gateway, by_token):
+    def top_up(request):
+        with gateway.lock:
+            gateway.approved[token_of(request)] += request.json["total"]
+        return 200, {}
+
+    by_token("{account}")
+    gateway.routes["POST /top-ups"] = top_up
+    gateway.approved.update(one=2000, two=2000)
+    bench.file["operations"]["fund"] = {"request": "POST /top-ups", "json": {"total": "{amount}"}}
+    bench.file |= {"accounts": {"pool": ["one", "two"]}, "terms": {"cumulative": False}}
+    bench.replay({}, {"intent": "b"}).assert_passed()

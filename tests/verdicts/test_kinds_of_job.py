@@ -43,3 +43,15 @@ def test_a_failed_job_may_show_a_price_that_was_given_back(bench, gateway, unshr
     bench.file["terms"] = {"charges": "reported"}
     ran = bench.replay(*({"intent": name, "fault": "provider-decline"} for name in "ab"))
     assert (ran.status, ran.broken) == (len(broken), broken), ran.output
+
+
+def test_a_mistake_in_a_second_act_is_no_finding(bench, shop):
+    bench.file["operations"]["other"] = bench.act | {"kind": "act", "request": "POST /misspelt"}
+    ran = bench.sweep()
+    assert (ran.status, "Check [operations.other]" in ran.output) == (2, True), ran.output
+
+
+def test_check_shows_each_act(bench, shop):
+    shop.routes["POST /others"] = shop.charge
+    bench.file["operations"]["other"] = bench.act | {"kind": "act", "request": "POST /others"}
+    assert "caller   → POST /others" in bench.check().output

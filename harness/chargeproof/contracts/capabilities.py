@@ -320,6 +320,8 @@ def account_names(file: TargetFile) -> set[str]:
 def can_fund_again(file: TargetFile) -> bool:
     for fund in of_kind(file, "fund").values():
         used = set(names(fund.templates()))
+        if not (fund.role or file.terms.cumulative):  # the caller's credentials may name it
+            used |= set(names(cast(file)["owner"].templates())) - fund.read.keys()
         named = {"order", "account", *(n for each in before_funding(file) for n in each.read)}
         return bool(used & named - ({"account"} & fund.read.keys()))
     return False

@@ -108,6 +108,9 @@ class Phases:
         for find in (discovery.find_currency, discovery.find_evidence, discovery.find_promises):
             if session.terms.has("witness") and not session.commands:
                 find(session, first.story)
+        for plan in preflight.further_acts(session):
+            checks.append(await self._checked(plan))
+            preflight.inspect_act(session, checks[-1])
         checks += await view_check.run(session, first.story, self._checked)
         checks += await funding_check.run(session, self._checked)
         checks += await failure_check.run(session, self._checked)

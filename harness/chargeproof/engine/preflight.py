@@ -42,6 +42,22 @@ def further_checks(session: Session) -> Iterator[Plan]:
             yield Plan(steps=(Step(by=part),), name=f"the {part}'s check")
 
 
+def further_acts(session: Session) -> Iterator[Plan]:
+    """Nor must a mistake in the request of a second act."""
+    for intent in session.profile.intents_by_operation[1:]:
+        opening = session.contract.opening(session.profile)
+        yield replace(opening, intents={"a": intent}, name=f"the check of `{intent.operation}`")
+
+
+def inspect_act(session: Session, calls: Calls) -> None:
+    story = calls.story
+    for call in story.of_kind("act")[:1]:
+        if call.outcome in ("refused", "unknown") and not story.effects(call.sent.ref):
+            problem = (*call.reading.unreadable, refusal(session, story, call))[0]
+            unmatched = session.witness.unmatched if session.witness else ()
+            raise SetupError(session.secrets.scrub_everything("\n".join((problem, *unmatched))))
+
+
 def inspect(session: Session, calls: Calls) -> None:
     story = calls.story
     breaches = judge(story, session.rules).breaches

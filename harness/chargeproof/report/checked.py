@@ -37,8 +37,10 @@ def check_lines(
             yield f"           read: {read}", "dim"
     changes: set[str] = set()
     seen: set[str] = set()
+    begun: set[str] = set()
     for story in (each for each in history.stories() if each.began.purpose == "check"):
-        if story.began.spec.name == OPENING_CHECK:
+        acts = {call.sent.operation for call in story.in_role(Role.WORK)}
+        if story.began.spec.name == OPENING_CHECK or (OPENING_CHECK in begun and acts - seen):
             events: Iterable[Event] = (
                 story.events if report.findings else _each_operation_once(story)
             )
@@ -47,6 +49,7 @@ def check_lines(
                 yield "When the provider's reply is lost:", "bold"
         else:
             events = (*_new_views(story, seen), *_new_changes(story, changes))
+        begun.add(story.began.spec.name)
         seen |= {call.sent.operation for call in story.calls}
         for event in events:
             yield from _exchange(story, event)

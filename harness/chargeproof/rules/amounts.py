@@ -66,6 +66,9 @@ def _whole_amount_moved(story: Story, subject: IntentTrace, acts: list[Call]) ->
     in_parts = terms.effects_per_intent > 1
     parts = [v for v in subject.visits if v.arrived.kind == "capture" or (in_parts and v.commit)]
     amounts = [visit.arrived.amount for visit in parts if visit.arrived.amount is not None]
+    if asked == {None} and in_parts:  # the target sets the price, and its reply says what it is
+        done = (call for call in subject.views if call.outcome == "committed")
+        asked = {call.reading.amount for call in done} - {None}
     if len(asked) != 1 or (due := asked.pop()) is None or not amounts:
         return
     wrong = max(amounts) if max(amounts) > due + terms.tolerance else None

@@ -80,6 +80,8 @@ class Changes:
         route = route or entry.route
         shown = entry.payment if route.as_made else entry
         template = shown.route if route.as_made else route
+        if route.as_made and (own := route.model_fields_set & {"status", "pending_status"}):
+            template = template.model_copy(update={name: getattr(route, name) for name in own})
         view = self._views.of(shown, (route, request or entry.request))
         other = route.replies.get(entry.reply or "")
         answer = view.answer(other) if other else view.success(template)

@@ -413,6 +413,16 @@ CASES = (
         ),
         untried("there is only one figure", act("committed", provider(amount=7), amount=None)),
         kept(
+            "the target sets the price of two effects",
+            act("committed", provider(amount=7), provider(amount=None), amount=None, stated=7),
+            effects_per_intent=2,
+        ),
+        broken(
+            "one of them costs more than its reply says",
+            act("committed", provider(amount=8), provider(amount=None), amount=None, stated=7),
+            effects_per_intent=2,
+        ),
+        kept(
             "parts share the amount",
             act("committed", provider(amount=6), provider(amount=6)),
             effects_per_intent=2,
