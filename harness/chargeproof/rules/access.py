@@ -4,6 +4,7 @@ from ..history.events import Committed
 from ..history.story import NEVER, SUCCESS, Call, IntentTrace, Story
 from ..model import faults
 from ..model.operations import Role
+from .jobs import all_jobs
 from .matching import key_sharers, may_lack_funds, proven_effects
 from .objects import lives
 from .rule import KEPT, Breach, Verdicts, after_patience, rule
@@ -116,6 +117,8 @@ def _should_be_admitted(story: Story, subject: IntentTrace) -> bool:
         # Its funds are not known, so only a conflict shows that the key was the cause.
         conflict = all(call.reply and call.reply.status in (409, 422) for call in subject.acts)
         return conflict or not story.terms.has("ledger")
+    if any(job.subject is subject and job.may_be_refused for job in all_jobs(story)):
+        return False
     if sent.amount is None:
         return True
     # On a ledger there is another reason to refuse, unless it is the first job and it fits.

@@ -1,6 +1,6 @@
 """The rule on replies that say that an intent has failed for good."""
 
-from ..history.story import NEVER, Call, IntentTrace, ProviderCall, Story
+from ..history.story import NEVER, SUCCESS, Call, IntentTrace, ProviderCall, Story
 from ..model import faults
 from .matching import held_content, is_doubtful
 from .objects import lives
@@ -69,7 +69,9 @@ def _charged_despite(story: Story, subject: IntentTrace, call: Call) -> bool:
         retried = min((each.start for each in retries if each.end > call.start), default=NEVER)
         return any(visit.start < max(call.end, retried) for visit in standing)
     # Some attempt really failed. A later one may have been run safely, or be another part.
-    if story.terms.effects_per_intent > 1 or any(v.commit and v.commit.continues for v in commits):
+    if story.terms.effects_per_intent > 1:
+        return any(_is_owed_back(story, subject, v) for v in standing if v.end < call.end)
+    if any(visit.commit and visit.commit.continues for visit in commits):
         return False
     stale = any(other.outcome == "failed" and other.end < call.start for other in subject.views)
     alone = not any(retry.start < call.end and retry.end > call.start for retry in retries)
@@ -77,6 +79,14 @@ def _charged_despite(story: Story, subject: IntentTrace, call: Call) -> bool:
         (not stale and visit.end < call.start) or (alone and call.start < visit.start < call.end)
         for visit in standing
     )
+
+
+def _is_owed_back(story: Story, subject: IntentTrace, part: ProviderCall) -> bool:
+    """Money that was taken for work that then failed, where the provider would return it."""
+    is_refused = any(v.answer and v.answer.answer == "declined" for v in subject.reversals)
+    is_made_good = any(call.outcome in SUCCESS for call in subject.views[-1:])
+    is_money = bool(part.arrived.amount) and not part.is_free
+    return story.terms.has("reversals") and is_money and not (is_refused or is_made_good)
 
 
 def _was_turned_back(visit: ProviderCall) -> bool:

@@ -22,6 +22,7 @@ from .fields import (
     Words,
     listed,
 )
+from .leaves import leaves
 from .replies import Decline, OtherReply, Pages, Refused, Status
 from .replies import Reply as Reply
 from .requests import MoneyTable, ReadName, Reads
@@ -238,8 +239,15 @@ class Route(Reply):
     @cached_property
     def shown(self) -> frozenset[str]:
         """The placeholders of its ordinary answers."""
-        shown = frozenset(names([self.reply, self.headers, self.item, self.stream, self.templates]))
+        templates = [self.reply, self.headers, self.item, self.stream, self.templates]
+        chooses = any("/$status/" in pointer for pointer, _ in leaves(templates))
+        shown = frozenset([*names(templates), *["status"] * chooses])
         return shown | {"cost"} if self.prompt else shown  # usage is a bill
+
+    @property
+    def tells_state(self) -> bool:
+        """Whether its answer for a finished object differs from that for a pending one."""
+        return bool(self.pending_status or self.shown & {"status", "cost", "final", "captured"})
 
     @property
     def writes(self) -> bool:

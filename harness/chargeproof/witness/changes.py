@@ -87,7 +87,8 @@ class Changes:
         answer = view.answer(other) if other else view.success(template)
         # A whole stream is as good as a bill, since its reader can count what it got.
         bills = self._provider.bills(template.shown)
-        final = bills and bool(view.values["final"]) and not route.receipt
+        is_mute = template.can_be_pending and not template.tells_state
+        final = bills and bool(view.values["final"]) and not (route.receipt or is_mute)
         return Outcome(answer, "ok", entry, final=final, refusal=entry.refusal)
 
     def refused(self, entry: Entry, why: Refusal | None, payment: Entry | None = None) -> Outcome:
@@ -98,6 +99,15 @@ class Changes:
             view = self._views.whole(payment, shown)
         word: Word = "rejected" if why in ("in-use", "other-content") else "declined"
         return Outcome(view.refusal(entry.route, why), word, refusal=why)
+
+    def is_past(self, entry: Entry) -> bool:
+        """Whether it asks for a confirm or a capture that the payment has had already."""
+        is_step = entry.route.kind in ("confirm", "capture")
+        if not (payment := next(reversed(self._named(entry)), None) if is_step else None):
+            return False
+        if entry.route.kind == "confirm":
+            return not payment.unconfirmed
+        return bool(payment.state.captured and not payment.state.held)
 
     async def outrun(self, entry: Entry, seconds: float, fails: bool = False) -> None:
         """Finish the object, and give its webhook time to arrive before the reply."""

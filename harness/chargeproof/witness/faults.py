@@ -49,8 +49,10 @@ async def _no_fault(call: ChangingCall) -> web.StreamResponse:
 
 
 def _is_bound(call: ChangingCall) -> bool:
-    """A provider that deduplicates cannot say no to what it has done, or is still doing."""
-    return not call.key.is_new or bool(call.route.deduplicates and call.intent.open_calls > 1)
+    """A provider that knows a repeat cannot say no to what it has done, or is still doing."""
+    acts_once = call.route.deduplicates or call.route.kind == "confirm"
+    is_under_way = bool(acts_once and call.intent.open_calls > 1)
+    return not call.key.is_new or is_under_way or call.changes.is_past(call.entry)
 
 
 async def _decline(call: ChangingCall) -> web.StreamResponse:
