@@ -178,6 +178,27 @@ def test_a_job_waits_for_its_confirm_and_takes_only_one(witness, unasked):
     assert len(intent.commits) == 1
 
 
+def test_a_confirm_that_was_taken_is_not_declined_afterwards(witness):
+    rig = witness(JOBS + CONFIRM + "refusals.wrong-state.status = 409")
+    intent = rig.intent(Aim(fault="provider-decline", at=Point(route="confirm")))
+    job = rig.post("/jobs", ref=intent.ref).json()
+    statuses = [rig.post(f"/jobs/{job['id']}/confirm").status_code for _ in range(2)]
+    assert statuses == [402, 200]
+    intent.arm(Aim(fault="provider-decline"))
+    assert rig.post(f"/jobs/{job['id']}/confirm").status_code == 409
+
+
+@pytest.mark.parametrize(
+    ("status", "is_final"),
+    [('"{status}"', True), ('{ "$status" = { pending = 0, other = 1 } }', True), ('"ok"', False)],
+)
+def test_a_reply_that_hides_the_state_is_no_final_bill(witness, status, is_final):
+    rig = witness(JOBS.replace('status = "{status}" }', f"status = {status} }}", 1))
+    intent = rig.intent()
+    rig.post("/jobs", ref=intent.ref, amount=500)
+    assert bool(intent.answers[0].final) == is_final
+
+
 def test_a_fault_of_the_life_cycle_waits_for_the_confirm_too(witness):
     rig = witness(JOBS + CONFIRM)
     intent = rig.intent("provider-fails-later")

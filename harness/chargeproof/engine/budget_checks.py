@@ -28,6 +28,7 @@ ABOUT_MONEY: Final = re.compile(
     "budget|quota|credit|balance|fund|spend|insufficient", re.IGNORECASE
 )
 TOO_MANY: Final = 429
+FEW_ACCOUNTS: Final = 4
 
 
 def plans(session: Session, thorough: bool) -> Iterator[Plan]:
@@ -69,8 +70,13 @@ def inspect(session: Session, story: Story, thorough: bool) -> None:
 
 
 def note_limits(session: Session) -> None:
-    """What the file asks for that no plan can reach."""
+    """What the file asks for that no plan can reach, or only slowly."""
     terms, prices = session.terms, session.terms.tariff
+    if 0 < (accounts := session.pool.size) < FEW_ACCOUNTS:
+        session.note(
+            f"The pool lets only {accounts} plan{'s' * (accounts > 1)} run at once, so a run may"
+            " take many minutes. List more accounts if you can."
+        )
     if terms.period and not terms.has("period"):
         session.note("No period was seen to end. Add [operations.clock], or make it 10 s or less.")
     if not prices:

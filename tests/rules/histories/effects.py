@@ -3,6 +3,7 @@ from decimal import Decimal
 from rules.histories.case import broken, cases, kept, suspected, unsure, untried, waiting
 
 from support.stories import (
+    PAST_JOB,
     act,
     call,
     declined,
@@ -244,6 +245,19 @@ CASES = (
             act("unknown", provider(), declined()),
             get("failed"),
             effects_per_intent=2,
+        ),
+        broken(
+            "a later part is declined, and the money for the first is kept",
+            *(act("failed", provider(amount=12), declined()), wait(PAST_JOB), get("failed")),
+            effects_per_intent=2,
+            having="reversals",
+        ),
+        kept(
+            "the provider will not give it back",
+            act("failed", provider(amount=12), declined(), declined(kind="refund")),
+            *(wait(PAST_JOB), get("failed")),
+            effects_per_intent=2,
+            having="reversals",
         ),
         untried("other content under the key fails", DONE, act("failed", amount=15)),
         untried("nothing went wrong", DONE, REPLAY),

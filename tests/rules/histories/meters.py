@@ -6,6 +6,7 @@ tokens of output it is billed 5.1.
 
 from decimal import Decimal
 
+from rules.histories.access import OWN_CONTENT
 from rules.histories.case import broken, cases, kept, suspected, untried, waiting
 
 from chargeproof.history.events import Reading
@@ -55,8 +56,19 @@ CUT = (funded(), ask("unknown", model(cut_to=25), stream=True), wait())
 LIMITED = provider(answer="rejected", commits=False, fault="provider-error")
 BUSY = provider(answer="rejected", commits=False, free=True)
 
+UNBOUNDED = ask("refused", amount=None, account="B", **OWN_CONTENT)
 CASES = (
     cases(
+        "budget",
+        "cross-caller",
+        kept(
+            "a stranger who names no ceiling is refused for that",
+            *(funded(), funded(account="B"), ask("committed", model())),
+            *(UNBOUNDED, wait(), UNBOUNDED),
+            tariff=PRICES,
+        ),
+    )
+    + cases(
         "budget",
         "wrong-amount",
         kept("input and output are billed", *SERVED, books(spent=5.1, held=0), **METERED),
