@@ -134,3 +134,16 @@ def test_a_control_on_a_shared_balance_uses_an_account_of_its_own_tenant(bench, 
     ran = bench.replay(*steps, intents={"b": {"amount": "7.77"}})
     ran.assert_passed()
     assert any(each.get("control") for each in ran.events("sent")) and not trespasses
+
+
+@pytest.mark.parametrize("by", ["anonymous", "intruder"])
+@pytest.mark.parametrize("header", ["Authorization", "X-Admin-Token"])
+def test_an_outsider_lacks_the_credential_that_an_operation_holds(bench, gateway, by, header):
+    def books(request):
+        is_admin = request.headers.get(header.lower()) == "the-admin"
+        return gateway.books(request) if is_admin else (403, {})
+
+    gateway.routes["GET /books"] = books
+    bench.file["operations"]["balance"]["headers"] = {header: "the-admin"}
+    bench.file["callers"].append({"headers": {"Authorization": "Bearer second-tenant"}})
+    bench.replay({}, {"do": "balance", "by": by}).assert_passed()

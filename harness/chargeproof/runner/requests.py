@@ -23,6 +23,7 @@ from ..witness.models import HALFWAY, LAST_WORD
 from ..witness.record import digits_of
 from .amounts import Amounts
 from .attempt import Attempt, new_uuid
+from .outsiders import as_sent_by
 
 PROMPT_NAME: Final = re.compile("content|input|prompt|text|message", re.IGNORECASE)
 
@@ -105,6 +106,7 @@ class Requests:
         differs = request != valid
         base = session.deployment.urls[step.replica]
         own = values | attempt.own_account.values
+        request = as_sent_by(step.by, request, operation, session.file)
         request = session.callers.with_credentials(request, attempt.part, own, base)
         if operation.rewrite:
             patched, request = request, await self._rewrite(operation, request, values)
