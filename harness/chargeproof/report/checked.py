@@ -124,7 +124,8 @@ def _after_the_doubt(story: Story) -> Iterator[Event]:
 
 def _new_views(story: Story, seen: set[str]) -> Iterator[Event]:
     """The last call of each request that reads a job back, if no earlier check sent it."""
-    views = {c.sent.operation: c for c in story.calls if c.sent.kind in (*READING_BACK, "poll")}
+    polls = (call for call in story.in_role(Role.POLL) if not call.kind.shows_figures)
+    views = {call.sent.operation: call for call in (*polls, *story.of_kind(*READING_BACK))}
     for name, call in views.items():
         yield from filter(None, (call.sent, call.reply)) if name not in seen else ()
 

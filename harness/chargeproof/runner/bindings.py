@@ -81,9 +81,8 @@ class Bindings:
             acts = self.session.profile.acts
             other = acts[(acts.index(intent.operation) + 1) % len(acts)]
             # The books would count each bill of a shared marker for both jobs.
-            ref = (
-                new_marker() if self.terms.binds("balance") or self.terms.has("ledger") else own.ref
-            )
+            has_books = self.terms.bound(Role.BOOKS) or self.terms.has("ledger")
+            ref = new_marker() if has_books else own.ref
             elsewhere = msgspec.structs.replace(intent, operation=other)
             return self._variation(own, other, intent=elsewhere, ref=ref)
         return own
