@@ -145,7 +145,7 @@ class TermsTable(Table):
     refunds: bool = False
     """Whether the caller pays nothing for work that is reported failed."""
     fee: bool = False
-    """Whether a fee is added or deducted. The provider's amount must then only stay the same."""
+    """Whether an `idempotent` target or a client adds or deducts a fee."""
     over_capture: Annotated[Amount, Field(le=10)] | None = None
     """How far past its authorization a payment may be captured, as a fraction."""
     other_content: Annotated[Literal["refuses", "replays"], Lowered] | None = None
