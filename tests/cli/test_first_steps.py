@@ -100,3 +100,11 @@ def test_check_says_what_a_passing_rule_does_not_compare(bench, shop):
     assert "wrong-amount did not check the currency that reaches the provider" in output
     assert "wrong-amount did not check the amount that reaches the provider" in output
     assert "invented-success did not check the provider's id" in output
+
+
+def test_check_shows_the_answer_to_each_invalid_request_and_variant(bench, shop):
+    bench.act["invalid"] = {"elsewhere": {"request": "POST /elsewhere"}}
+    bench.act["variants"] = {"noted": {"is": "other-content", "set": {"/json/note": "n"}}}
+    ran = bench.check()
+    assert "  act.invalid.elsewhere ← 404 refused" in ran.output, ran.output
+    assert "  act.variants.noted ← 422 refused" in ran.output, ran.output

@@ -34,6 +34,10 @@ from .contract import Contract
 PROVIDER_LINK = "provider"
 # What other waits are timed from, for a target that waits for its provider for ever.
 USUAL_TIMEOUT = 2.0
+FEES_ON_A_LEDGER = (
+    " Give a flat fee as `call` in [prices]. For a percentage, raise `hold-factor` by it, and set"
+    ' charges = "reported".'
+)
 # These settings of [terms] become capabilities, or terms of another name.
 NOT_TERMS = {
     "cumulative",
@@ -156,7 +160,10 @@ def _terms(loaded: Loaded, contract: Contract, declared: declarations.Declaratio
         known = file.witness.routes if file.witness else ()
         _require_known(loaded, ["terms", "free-engine"], engine, known)
     if file.terms.fee and not contract.allows_fee:
-        raise loaded.source.error(["terms", "fee"], f"it does not apply to `{contract.name}`.")
+        hint = FEES_ON_A_LEDGER if "ledger" in contract.capabilities else ""
+        raise loaded.source.error(
+            ["terms", "fee"], f"it does not apply to `{contract.name}`.{hint}"
+        )
     if file.terms.price is not None:
         settings["price"] = file.money.money().unit() * file.terms.price
     settings |= metering.settings(loaded, contract, settings.get("budget", NOMINAL_BUDGET))

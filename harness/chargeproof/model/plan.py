@@ -12,6 +12,7 @@ from .operations import MAIN
 
 # Ledger plans are written against this budget, and scaled to the account that they run on.
 OPENING_CHECK: Final = "the opening check"  # the name of its first fault-free plan
+FORM_CHECK: Final = "the check of other forms"
 LOOKUP_CHECK: Final = "the check of lookups"
 NOMINAL_BUDGET: Final = Decimal(20)
 MAX_STEPS: Final = 200

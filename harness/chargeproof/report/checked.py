@@ -11,7 +11,7 @@ from ..history.store import History
 from ..history.story import SUCCESS, Call, Story
 from ..model import faults
 from ..model.operations import READING_BACK, Role
-from ..model.plan import LOOKUP_CHECK, OPENING_CHECK
+from ..model.plan import FORM_CHECK, LOOKUP_CHECK, OPENING_CHECK
 from ..rules.applicability import TO_ADD
 from ..targetfile.placeholders import FIGURE_READS, MONEY_READS, TEXT_READS
 from .model import Report
@@ -38,7 +38,8 @@ def check_lines(
     changes: set[str] = set()
     seen: set[str] = set()
     begun: set[str] = set()
-    for story in (each for each in history.stories() if each.began.purpose == "check"):
+    checks = [each for each in history.stories() if each.began.purpose == "check"]
+    for story in (each for each in checks if each.began.spec.name != FORM_CHECK):
         acts = {call.sent.operation for call in story.in_role(Role.WORK)}
         if story.began.spec.name == OPENING_CHECK or (OPENING_CHECK in begun and acts - seen):
             events: Iterable[Event] = (
@@ -53,6 +54,9 @@ def check_lines(
         seen |= {call.sent.operation for call in story.calls}
         for event in events:
             yield from _exchange(story, event)
+    if forms := [n for each in checks if each.began.spec.name == FORM_CHECK for n in _form(each)]:
+        yield "Invalid requests, and variants after the plain request:", "bold"
+        yield from forms
     yield "", ""
     for finding in report.findings:
         style = "bold red" if finding.severity == "error" else "yellow"
@@ -84,6 +88,14 @@ def check_lines(
         yield from wrapped(f"{', '.join(names)}: {why}", "dim", HANGING)
     if not check_status(report, history):
         yield f"The set-up works. Next: {shlex.join(['chargeproof', 'run', *named])}", "bold green"
+
+
+def _form(story: Story) -> Iterator[Line]:
+    for call in [each for each in story.calls if each.sent.invalid or each.sent.form][:1]:
+        sent, wire = call.sent, call.reply and call.reply.response
+        answer = f"{wire.line} {call.outcome}  {_brief(wire.body)[:100]}" if wire else "no reply"
+        kind = f"variants.{sent.form}" if sent.form else f"invalid.{sent.invalid}"
+        yield f"  {sent.operation}.{kind} ← {answer}", ""
 
 
 def _each_operation_once(story: Story) -> Iterator[Event]:

@@ -15,7 +15,7 @@ TO_ADD: Final = {
     "credentials": "give the caller credentials",
     "content": "send {amount} or {ref} with the act, or give it an `other-content` variant",
     "result": "read `id` or `evidence` from the act's reply",
-    "amount": "send {amount}, and read `amount` from the reply or at the witness",
+    "amount": "send {amount}, and read `amount` in the act or at the witness",
     "failed": "map a reply to `failed`, in the act's `states` or `outcomes`",
     "balance": "add [operations.balance]",
     "reserves": "the gateway reserves nothing (`hold-factor` is 0)",
