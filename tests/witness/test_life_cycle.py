@@ -161,6 +161,22 @@ def test_a_decline_may_be_kept_and_never_heard(witness):
     assert (rig.get(f"/jobs/{intent.ref}").json()["status"], intent.commits) == ("error", [])
 
 
+@pytest.mark.parametrize(("lookup", "status"), [("as-made = true", 402), ("reply.id = 1", 404)])
+def test_a_lookup_that_shows_no_state_passes_no_decline_off_as_a_success(witness, lookup, status):
+    rig = witness(f"""
+        [witness.effect]
+        request = "POST /jobs"
+        reply.id = "{{id}}"
+        keeps-declined = true
+        [witness.lookup]
+        request = "GET /jobs/{{key}}"
+        {lookup}
+    """)
+    intent = rig.intent("provider-decline")
+    assert rig.post("/jobs", key="the-key-of-a-job", ref=intent.ref).status_code == 402
+    assert rig.get("/jobs/the-key-of-a-job").status_code == status
+
+
 def test_an_effect_for_nothing_is_still_a_commit(witness):
     rig = witness(JOBS)
     intent = rig.intent()

@@ -242,7 +242,7 @@ class _Timeline:
         if isinstance(move, Create):
             return None if at_once else f"… {what} is pending{_then(visit)}"
         if isinstance(move, Fail):
-            return f"✗ {what} failed"
+            return f"✗ {what} failed" + (_then(visit) if at_once else "")
         if visit.arrived.route in self.story.terms.drafts and not visit.commit:
             return f"drafted {payment}{self._on(visit.arrived)}" + (_then(visit) if at_once else "")
         if made.kind == "effect" or (made.kind == "capture" and visit.commit):

@@ -132,6 +132,18 @@ def _spent(story: Story, read: Call) -> Decimal | None:
     return before.available - reading.available
 
 
+def _held(story: Story, read: Call) -> Decimal:
+    """What its purchases have reserved, where `spent` leaves that out."""
+    before = story.accounts[read.sent.account].baseline or Reading()
+    if read.reading.spent is None or read.reading.held is None:
+        return ZERO
+    return read.reading.held - (before.held or ZERO)
+
+
+def _was_delivered(subject: IntentTrace, before: int) -> bool:
+    return any(call.outcome == "committed" and call.end < before for call in subject.views)
+
+
 def _has_failed(subject: IntentTrace, start: int, end: int) -> bool:
     """A platform may try a failed purchase again when it is asked to."""
     told = [call for call in subject.views if call.start < end]
@@ -149,11 +161,14 @@ def _compare(story: Story, call: Call, start: int) -> Discrepancy | None:
     served = [s for s in paid if any(c.outcome in SUCCESS and c.end < start for c in s.acts)]
     failed = []
     if story.terms.has("refunds"):
-        served = [s for s in served if any(c.outcome == "committed" for c in s.views)]
+        served = [subject for subject in served if _was_delivered(subject, start)]
         failed = [subject for subject in paid if _has_failed(subject, start, call.end)]
     least = sum((_price(story, subject) for subject in served), ZERO)
     most = sum((_price(story, subject) for subject in paid if subject not in failed), ZERO)
-    if least <= spent <= most:
+    held = _held(story, call)
+    if held > 0 and all(s in failed or _was_delivered(s, start) for s in subjects):
+        return Discrepancy("wrong-amount", f"{show(held)} is still held, though all has ended")
+    if least - max(held, ZERO) <= spent <= most:
         return None
     if most < spent <= most + sum(_price(story, subject) for subject in failed):
         return Discrepancy("wrong-amount", f"the buyer pays {show(spent - most)} for what failed")

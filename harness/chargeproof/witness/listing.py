@@ -72,8 +72,16 @@ def _undeclared_key(record: Record, route: Route, request: Message) -> str | Non
     return min(found)[1] if found else None
 
 
+def passes_off_failure(route: Route, entry: Entry) -> bool:
+    """Whether the lookup would show an object that has failed just as it shows a success."""
+    shown = route.shown | entry.route.shown if route.as_made else route.shown
+    return entry.state.status == "failed" and shown.isdisjoint({"status", "final", "captured"})
+
+
 def _shows(route: Route, entry: Entry) -> bool:
     if route.confirmed and entry.unconfirmed:
+        return False
+    if route.is_list and passes_off_failure(route, entry):
         return False
     if route.of:
         return entry.route_name in route.of

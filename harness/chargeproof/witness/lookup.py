@@ -14,7 +14,7 @@ from ..targetfile.witness import Route
 from ..transport import bodies
 from .arming import ArmedFault
 from .exchange import Exchange
-from .listing import Listing, listing
+from .listing import Listing, listing, passes_off_failure
 from .provider import Provider, text_at
 from .record import ISSUED_ID, Entry, WatchedIntent, new_id
 from .stranger import Stranger
@@ -143,6 +143,9 @@ class Lookup:
             return blank.refusal(route, "unknown")
         if not route.is_list:
             entry = found.entries[0]
+            if passes_off_failure(route, entry):
+                as_it_was_told = route.as_made and self._view(entry).refusal(entry.route)
+                return as_it_was_told or blank.refusal(route, "unknown")
             template = route.model_copy(update={"reply": entry.route.reply})
             return self._view(entry).answer(template if route.as_made else route)
         items = [self._item(entry) for entry in found.entries]

@@ -82,6 +82,7 @@ CASES = (
         "wrong-amount",
         broken("a failure is not refunded", *PAID, DENIED, wait(), books(spent=3), **REFUNDS),
         untried("no refund is promised", *PAID, DENIED, wait(), books(spent=3)),
+        broken("a failure stays held", *PAID, DENIED, wait(), books(spent=0, held=3), **REFUNDS),
         waiting("the refund may lag", *PAID, DENIED, books(spent=3), **REFUNDS),
         kept(
             "a deferred job that fails is refunded",
@@ -245,6 +246,12 @@ CASES = (
         "unbilled-effect",
         suspected("a delivery is not charged", *PAID, DONE, wait(), books(spent=0)),
         waiting("the books may lag", *PAID, DONE, books(spent=0)),
+        kept("it is held until it is delivered", *PAID, DEFERRED, wait(), books(spent=0, held=3)),
+        kept(
+            "it is delivered after the books were read",
+            *(*PAID, DEFERRED, wait(), books(spent=0), poll("committed", evidence="e1")),
+            **REFUNDS,
+        ),
         kept("it is charged", *PAID, DONE, books(spent=3)),
         untried("the books were read before the action", *PAID, books(spent=0), DONE),
         kept(
