@@ -1,5 +1,6 @@
 """Gateways with several acts on one budget, and with a charge of their own."""
 
+import json
 from dataclasses import replace
 from uuid import uuid4
 
@@ -55,3 +56,17 @@ def test_check_shows_each_act(bench, shop):
     shop.routes["POST /others"] = shop.charge
     bench.file["operations"]["other"] = bench.act | {"kind": "act", "request": "POST /others"}
     assert "caller   → POST /others" in bench.check().output
+
+
+def test_the_ceiling_may_be_given_to_a_quote(bench, gateway):
+    def run(request):
+        order = request.json | {"ceiling": int(request.json["quote"])}
+        return gateway.run(replace(request, body=json.dumps(order).encode()))
+
+    gateway.routes |= {"POST /jobs": run, "POST /quotes": lambda r: (200, {"id": r.json["most"]})}
+    quote = {"per": "intent", "request": "POST /quotes", "json": {"most": "{amount}"}}
+    bench.file["setup"] = {"quote": quote | {"read": {"offer": "$response.body#/id"}}}
+    bench.act["json"] = {"account": "{account}", "quote": "{offer}", "reference": "{ref}"}
+    ran = bench.sweep(faults="request-lost")
+    ran.assert_passed()
+    assert ran.statuses["overspend"] == ran.statuses["ceiling-exceeded"] == "passed"

@@ -260,7 +260,9 @@ def _check_act(loaded: Loaded, contract: Contract, terms: Terms) -> None:
             message += " Have it read the id as `token`, and send {token} with the act."
         raise loaded.source.error(["operations", keyless[0]], message)
     main = next(iter(of_kind(loaded.file, "act").values()))
-    if terms.has("ledger") and not (loaded.file.prices or "amount" in main.placeholders):
+    requests = main, *(each for each in loaded.file.setup.values() if each.per == "intent")
+    has_ceiling = any("amount" in each.placeholders for each in requests)
+    if terms.has("ledger") and not (loaded.file.prices or has_ceiling):
         message = (
             "it sends no {amount}. Put {amount} where the API takes the job's ceiling. If it takes"
             " none, give [prices]."

@@ -97,7 +97,8 @@ def capabilities(file: TargetFile, contract: Contract, terms: Terms) -> frozense
     quoted = _placeholders([each.templates() for each in of_kind(file, "quote").values()])
     has_key = _sends_a_key(file, act)
     # Under a ledger, a request with no key is new work each time, whatever it names.
-    orders = "ledger" not in contract.capabilities and any(
+    has_ledger = "ledger" in contract.capabilities
+    orders = not has_ledger and any(
         sent & each.read.keys() and (contract.needs_key or _is_order(name, each, act, saved))
         for name, each in file.setup.items()
         if each.per == "intent"
@@ -130,7 +131,9 @@ def capabilities(file: TargetFile, contract: Contract, terms: Terms) -> frozense
         "reserves": terms.reserves,
         "shown-holds": "balance" in kinds and terms.shows_holds == "all",
         "cost": {"cost", "charge", "ceiling"} & act.read.keys(),
-        "limit": effects and "amount" in told & sent and (not terms.tariff or terms.tariff.output),
+        "limit": effects
+        and "amount" in told & (sent | saved)
+        and (not terms.tariff or terms.tariff.output),
         "stream": "stream" in sent and any(route.stream for route in effects),
         "lock": terms.locks_account,
         "slots": terms.slots,
@@ -160,7 +163,7 @@ def capabilities(file: TargetFile, contract: Contract, terms: Terms) -> frozense
         ),
     }
     in_families = {
-        "change.amount": keyed and "amount" in sent,
+        "change.amount": keyed and "amount" in sent and not (has_ledger and "amount" in saved),
         "change.ref": keyed and "ref" in sent,
         "change.currency": keyed and "currency" in sent and file.money.other_currencies,
         "change.key": "key" in sent and (names_its_work or keyed_order),

@@ -205,10 +205,12 @@ def ceiling_exceeded(story: Story) -> Verdicts:
     for job in all_jobs(story):
         ceiling, billed = job.ceilings[-1], job.billed_under_ceiling
         commits = [visit for visit in job.visits if visit.commit]
+        # One call may give the limit, and a later one confirm the job.
+        limits = {visit.arrived.amount for visit in job.visits if visit.arrived.amount}
         if ceiling and billed > ceiling + story.terms.tolerance and commits[-1].commit:
             message = f"the provider billed {show(billed)} under a ceiling of {show(ceiling)}"
             yield Breach(message, commits[-1].commit, "past the ceiling", job.subject.acts[0])
-        elif any(v.arrived.amount and job.output_of(v) == v.arrived.amount for v in commits):
+        elif any(job.output_of(visit) in limits for visit in commits):
             yield KEPT
 
 

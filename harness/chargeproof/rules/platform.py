@@ -159,10 +159,10 @@ def _compare(story: Story, call: Call, start: int) -> Discrepancy | None:
     subjects = [s for s in story.subjects if s.calls[0].sent.account == call.sent.account]
     paid = [s for s in subjects if any(c.start < call.end for c in s.of_kind("pay", "act"))]
     served = [s for s in paid if any(c.outcome in SUCCESS and c.end < start for c in s.acts)]
-    failed = []
-    if story.terms.has("refunds"):
+    refunds = story.terms.has("refunds")
+    if refunds or story.terms.has("own-queue"):
         served = [subject for subject in served if _was_delivered(subject, start)]
-        failed = [subject for subject in paid if _has_failed(subject, start, call.end)]
+    failed = [subject for subject in paid if refunds and _has_failed(subject, start, call.end)]
     least = sum((_price(story, subject) for subject in served), ZERO)
     most = sum((_price(story, subject) for subject in paid if subject not in failed), ZERO)
     held = _held(story, call)

@@ -22,6 +22,8 @@ def missing_record(story: Story) -> Verdicts:
         if story.terms.allows("act", "trace"):
             yield from _attempt_on_record(story, subject, tried[0])
         served = next((call for call in tried if call.outcome in SUCCESS), None)
+        if story.terms.has("own-queue"):  # what it has only accepted is not yet served
+            served = next((call for call in subject.views if call.outcome == "committed"), None)
         if served and story.terms.allows("receipt", "trace"):
             for read in _reads(subject, "receipt", served)[-1:]:
                 yield _verdict(story, served, read, _lacking_in_receipt(story, read))

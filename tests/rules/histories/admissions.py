@@ -254,6 +254,11 @@ CASES = (
             funded(),
             act("committed", provider(amount=12, cost=12)),
         ),
+        kept(
+            "it bills that on a later confirm",
+            funded(),
+            act("committed", provider(amount=12, commits=False), provider(kind="confirm", cost=12)),
+        ),
         untried("it bills less", funded(), act("committed", provider(amount=12))),
         untried("neither limit nor cost is known", funded(), act("committed", provider(cost=None))),
         broken("one call bills a cent too much", funded(), billed(12.01, "a")),

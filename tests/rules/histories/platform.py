@@ -276,6 +276,12 @@ CASES = (
             DONE,
             get("committed", evidence="e1", trace="t"),
         ),
+        untried(
+            "its own queue has yet to serve it",
+            *(*PAID, act("accepted", lost(token="t1"), mapped=True), wait(), RECEIPT()),
+            having="own-queue",
+            without="act.trace",
+        ),
         waiting("the record may lag", *PAID, DENIED, get("failed")),
         kept("it is on record", *PAID, DENIED, get("failed", trace="t")),
         untried("the publisher was not called", *PAID, act("refused"), wait(), get("refused")),
