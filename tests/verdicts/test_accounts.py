@@ -273,6 +273,19 @@ def test_a_top_up_keeps_a_small_pool_in_funds(bench, gateway, opening):
     assert min(gateway.spent[name] for name in names) > 2000
 
 
+def test_the_accounts_of_a_pool_are_tenants_if_each_is_a_credential(bench, gateway, by_token):
+    def run_with_one_space_of_keys(request):
+        order = request.json | {"account": token_of(request)}
+        return gateway.run(replace(request, body=json.dumps(order)))
+
+    by_token("{account}", "{account}")
+    gateway.routes["POST /jobs"] = run_with_one_space_of_keys
+    gateway.approved.update(dict.fromkeys(names := [*"abcd"], 2000))
+    del bench.file["operations"]["fund"]
+    bench.file["accounts"] = {"pool": names}
+    assert bench.replay({}, {"by": "stranger"}).broken == ["cross-caller"]
+
+
 def test_a_top_up_may_name_its_account_by_the_callers_credential(bench, gateway, by_token):
     def top_up(request):
         with gateway.lock:

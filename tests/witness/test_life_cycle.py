@@ -96,6 +96,13 @@ def test_a_pending_job_commits_only_after_a_lookup_has_seen_it(witness):
     assert rig.get("/finished", ref=intent.ref).json() == {"jobs": [{"id": intent.commits[0]}]}
 
 
+def test_a_lookup_may_be_throttled(witness):
+    rig = witness(JOBS)
+    intent = rig.intent(Aim(fault="provider-lookup", variant="429"))
+    job = rig.post("/jobs", ref=intent.ref, amount=500).json()
+    assert rig.get(f"/jobs/{job['id']}").status_code == 429
+
+
 def test_a_pending_job_has_a_status_of_its_own(witness):
     rig = witness(JOBS.replace('/jobs"\n', '/jobs"\nstatus = 201\npending-status = 202\n'))
     intents = rig.intent(completes="later"), rig.intent()

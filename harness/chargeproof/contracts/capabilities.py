@@ -340,7 +340,9 @@ def _parts(file: TargetFile, contract: Contract, keyed: bool) -> Iterator[str]:
     yield from (f"role.{each.kind}" for each in file.operations.values() if each.role)
     if "stranger" not in parts:
         return
-    if keyed and not ("ledger" in contract.capabilities and file.accounts.pool):
+    # A pool's accounts are the owner's, unless each is a credential.
+    has_own = "ledger" not in contract.capabilities or not file.accounts.pool
+    if keyed and (has_own or mints_keys(file, "stranger")):
         yield "stranger"
     owned = {"id", "token", "job"} | ({"account", "intent"} if has_accounts else set())
     owned |= {name for fund in of_kind(file, "fund").values() for name in fund.read}

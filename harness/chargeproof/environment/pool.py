@@ -36,8 +36,7 @@ class Pool:
 
     @property
     def has_room(self) -> bool:
-        spare = self._budget if self._tops_up else 0
-        return any(account.least + spare >= self._useful for account in self._free)
+        return any(self._tops_up or account.least >= self._useful for account in self._free)
 
     def needs_top_up(self, account: Pooled) -> bool:
         return self._tops_up and account.least < self._useful

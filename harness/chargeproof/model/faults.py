@@ -93,7 +93,7 @@ TABLE: Final = {
         Fault(
             "provider-lookup",
             "lookup",
-            ("fails", "closed", "unusable", *NEVER_HEALED, *LIES),
+            ("fails", "429", "closed", "unusable", *NEVER_HEALED, *LIES),
             ("provider-lookup",),
         ),
         Fault(

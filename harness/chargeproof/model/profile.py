@@ -96,9 +96,7 @@ class Profile(Struct, frozen=True, kw_only=True):
             return 1
         if self.terms.slots and not self.terms.locks_account:
             return self.capacity
-        others = (step for step in plan.steps if step.by in ("stranger", "intruder"))
-        strangers = {plan.intent(step.intent).account for step in others}
-        return min(self.capacity, len(plan.account_names()) + len(strangers))
+        return min(self.capacity, _accounts_in(plan))
 
     def lacks(self, plan: Plan) -> str | None:
         """The first thing that the plan needs and this target, or this run, does not have."""
@@ -107,8 +105,10 @@ class Profile(Struct, frozen=True, kw_only=True):
             return f"the fault {min(unfired)}"
         if self.terms.has("command") and any(map(_acts_between_calls, plan.steps)):
             return "a target that keeps running"
-        if 0 < self.pool < len(plan.account_names()):
-            return f"a pool of {len(plan.account_names())} accounts"
+        # With one account in all, another tenant is taken to have one of its own.
+        needed = _accounts_in(plan) if self.pool > 1 else len(plan.account_names())
+        if 0 < self.pool < needed:
+            return f"a pool of {needed} accounts"
         for step in plan.steps:
             intent = plan.intent(step.intent)
             if missing := self._unknown_name(step, intent):
@@ -157,6 +157,11 @@ class Profile(Struct, frozen=True, kw_only=True):
         if aim.at and aim.at.route and aim.at.route not in self.routes:
             return f"the witness route `{aim.at.route}`"
         return None
+
+
+def _accounts_in(plan: Plan) -> int:
+    others = (step for step in plan.steps if step.by in ("stranger", "intruder"))
+    return len(plan.account_names()) + len({plan.intent(step.intent).account for step in others})
 
 
 def _acts_between_calls(step: Step) -> bool:
@@ -237,5 +242,5 @@ def _needs_of_aim(aim: Aim) -> Iterator[str]:
         yield "window" if variant.endswith("-window") else "period"
     if variant == "past-window":
         yield from ("lasting-keys", "clock")
-    if variant in ("idle-periods", "across-call"):
+    if variant == "across-call":
         yield "clock"

@@ -21,7 +21,7 @@ TYPICAL: Final = {
     "provider-error": ("500-committed", "500", "429", "unusable"),
     "provider-reply-lost": ("closed",),
     "provider-late": ("at-once",),
-    "provider-lookup": ("fails", "unusable", "empty", "ambiguous", "mismatched"),
+    "provider-lookup": ("fails", "429", "unusable", "empty", "ambiguous", "mismatched"),
     "provider-fails-later": ("failed",),
     "redirect": ("307",),
     "callback": ("twice", "early"),

@@ -200,6 +200,7 @@ def _for_one_request(choices: StepChoices) -> Iterator[Plan]:
         declined = replace(PARKED[0], fault="provider-decline")
         yield plan(declined, RIVAL, a=FITS_BESIDE, b=FITS_BESIDE)
     yield plan(ACT, ACT, a=Intent(amount=Decimal("19.99")))
+    yield plan(ACT, a=Intent(amount=Decimal("7.5")))  # as a float, it has one decimal place
     # A watch ends with a late retry. It costs no time where plans in doubt are watched too.
     if terms.has("keyed") and not terms.has("command") and terms.faults & faults.DOUBTFUL:
         yield replace(plan(ACT), watch=terms.watch)

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from decimal import Decimal
 from functools import partial
+from math import ceil
 from typing import Any, Final
 
 from ..contracts.capabilities import before_funding, mints_keys, of_kind
@@ -139,7 +140,9 @@ class Accounts:
         bound.account.values |= result.found
 
     async def _top_up(self, kind: str, bound: BoundIntent, spec: Account, pooled: Pooled) -> None:
-        bound.account.scale = self.terms.budget / NOMINAL_BUDGET
+        """By a budget, or by several if the account may be overdrawn."""
+        budgets = 1 + ceil(max(-pooled.least, ZERO) / self.terms.budget)
+        bound.account.scale = budgets * self.terms.budget / NOMINAL_BUDGET
         added = spec.funds * bound.account.scale
         pooled.most += added  # even if a restart loses the reply
         await self._fund(kind, bound, spec)

@@ -23,6 +23,7 @@ from .templates import Answer, View
 # The variants of `provider-lookup` that give no usable answer, each with its error.
 FAILURES: Final = {
     **dict.fromkeys(("fails", *NEVER_HEALED), "500"),
+    "429": "429",
     "unusable": "unusable",
     "closed": None,
 }
