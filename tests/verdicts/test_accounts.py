@@ -280,7 +280,7 @@ def test_the_accounts_of_a_pool_are_tenants_if_each_is_a_credential(bench, gatew
 
     by_token("{account}", "{account}")
     gateway.routes["POST /jobs"] = run_with_one_space_of_keys
-    gateway.approved.update(dict.fromkeys(names := [*"abcd"], 2000))
+    gateway.approved.update(dict.fromkeys(names := [f"team-{n}" for n in range(30)], 2000))
     del bench.file["operations"]["fund"]
     bench.file["accounts"] = {"pool": names}
     assert bench.replay({}, {"by": "stranger"}).broken == ["cross-caller"]

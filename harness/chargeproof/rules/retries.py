@@ -44,6 +44,7 @@ def lost_result(story: Story) -> Verdicts:
             if call.start > since.seq and call.reached
             if call.sent.kind != "poll" or deferred
             if call.sent.kind != "act" or held is None or call.content == held.content
+            if not _lost_to_another_key(subject, call)
         }
         for call in latest.values():
             if _returns_result(story, subject, call):
@@ -54,6 +55,13 @@ def lost_result(story: Story) -> Verdicts:
             locked = sum(map(bool, signs)) >= 2
             breach = Breach("a retry does not return the result", call.last, "no result", call)
             yield after_patience(story, breach, since, lease=locked)
+
+
+def _lost_to_another_key(subject: IntentTrace, call: Call) -> bool:
+    """A token that was spent under one key need not give its result to another."""
+    winners = {act.sent.key for act in subject.acts if act.outcome in SUCCESS}
+    is_turned_away = call.is_work and call.outcome in TURNED_AWAY
+    return is_turned_away and bool(winners) and call.sent.key not in winners
 
 
 def _shown(subject: IntentTrace) -> list[Call]:

@@ -90,6 +90,9 @@ class Audit:
     def to_retry(self, subject: IntentTrace) -> list[Call]:
         """An act that never arrived is sent again too."""
         held, lost = held_content(subject), [call for call in subject.calls if call.is_work]
+        won = [call for call in subject.acts if call.outcome in SUCCESS]
+        if held and won and all(call.sent.key != held.sent.key for call in won):
+            held = won[0]  # of two keys that raced, only that one is owed the result
         calls = [held] if held else latest_of_each_content(subject) or lost[:1]
         attempts = self.polling.calls.attempts
         wanted = (call for call in calls if attempts[call].is_repeatable(self.terms))

@@ -24,6 +24,10 @@ CASES = (
     cases(
         "idempotent",
         "lost-result",
+        untried(
+            "its token was spent under another key",
+            *(act("committed", provider(), key="other", change="key"), wait(), act("refused")),
+        ),
         suspected("a late retry is refused", DONE, wait(), act("refused")),
         suspected("the evidence is gone", DONE, wait(), act("committed", id="c1")),
         suspected("a read no longer finds it", DONE, wait(), get("refused")),
