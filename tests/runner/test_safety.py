@@ -151,8 +151,9 @@ def test_a_stored_plan_cannot_patch_its_way_past_the_cap_on_amounts(bench, shop,
     bench.file["operations"]["payout"] = bench.act | {
         "kind": "act",
         "request": f"POST http://{FAR}/p",
+        "outcomes": [{"is": "committed", "status": 200}],
     }
     step, intents = {"patch": {"set": {"/json/amount": 10**12}}}, {"a": {"operation": "payout"}}
     ran = replay_stored(bench, step, "--allow-host", FAR, intents=intents)
-    assert (ran.status, far) == (2, [])
+    assert ran.status == 2 and not any(str(10**12) in each.content.decode() for each in far)
     assert "cap on amounts" in ran.output

@@ -56,7 +56,8 @@ def check(loaded: Loaded) -> dict[str, str]:
             if name.startswith(("$", "env.")):
                 environment[name] = _variable(loaded, place, name)
             elif name not in known:
-                help_ = suggestion(name, known)
+                is_a_bill = name in OF_BILLS and "templates" in place
+                help_ = "Put it in the `reply` itself." if is_a_bill else suggestion(name, known)
                 raise loaded.source.error(place, f"{{{name}}} is not a placeholder here. {help_}")
     for name, operation in loaded.file.operations.items():
         for condition in operation.outcomes:
