@@ -109,6 +109,13 @@ def test_a_pending_job_has_a_status_of_its_own(witness):
     assert [rig.post("/jobs", ref=each.ref, amount=5).status_code for each in intents] == [202, 201]
 
 
+def test_a_repeat_of_a_job_that_has_failed_is_declined_if_its_status_tells_the_state(witness):
+    rig = witness(JOBS.replace('/jobs"\n', '/jobs"\ndeduplicates = true\npending-status = 202\n'))
+    intent = rig.intent("provider-fails-later")
+    assert outcome_of(rig, rig.post("/jobs", key="k", ref=intent.ref, amount=5).json()) == "error"
+    assert rig.post("/jobs", key="k", ref=intent.ref, amount=5).status_code == 402
+
+
 def test_the_bill_of_a_failed_job_is_final_though_others_are_provisional(witness):
     rig = witness(JOBS.replace('asked = "{job}"', 'final = "{final}"'))
     intent = rig.intent("provider-fails-later")

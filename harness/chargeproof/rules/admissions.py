@@ -59,6 +59,9 @@ def _decisions(story: Story) -> list[Decision]:
             decisions += _admission(story, job, others, visit)
         if not job.visits and any(visit.commit for visit in job.all_visits):
             decisions.append(Decision("false-refusal", KEPT))
+        # Some gateways make a job of what does not fit, and call it failed.
+        if (first := job.subject.acts[0]).outcome == "failed" and not job.all_visits:
+            decisions += _rightly_refused(story, job, others, first)
         for call in _refusals(job):
             decisions += _refusal(story, job, others, call)
     return decisions

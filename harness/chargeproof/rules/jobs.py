@@ -13,6 +13,7 @@ from typing import Final
 from ..history.story import NEVER, Call, ProviderCall, Story, per_story
 from ..model.money import ZERO
 from .funds import approved
+from .matching import is_unpriced
 from .periods import may_have_ended, must_have_ended
 from .pricing import PricedJob, cost_of
 from .settlement import knowable, known, last_setback
@@ -158,9 +159,15 @@ def _by_account(story: Story) -> dict[str, list[Job]]:
 
 
 def is_modelled(story: Story) -> bool:
-    """False once a request that should have been refused was not: its cost is not known."""
+    """False once a variant or an invalid request has got in, since its cost is not known."""
+    if any(map(is_unpriced, story.subjects)):
+        return False
     known = {call for subject in story.subjects for call in subject.calls}
     return all(call in known or call.outcome == "refused" for call in story.of_kind("act"))
+
+
+def priced_jobs(story: Story) -> list[Job]:
+    return [job for job in all_jobs(story) if not is_unpriced(job.subject)]
 
 
 def jobs_of(story: Story, account: str) -> list[Job]:

@@ -10,8 +10,8 @@ from ..model.money import ZERO
 from . import access, amounts, retries
 from .admissions import decided, first_job_gets_in
 from .books import Statement, by_the_books, judged, ledger_statements
-from .jobs import Job, all_jobs, jobs_of
-from .matching import may_be_admitted
+from .jobs import Job, all_jobs, jobs_of, priced_jobs
+from .matching import is_doubtful, may_be_admitted
 from .rule import KEPT, Breach, Verdicts, rule
 
 # The share of `provider-timeout` for which books must miss a hold, if it is to count.
@@ -77,7 +77,10 @@ def overspend(story: Story) -> Verdicts:
 )
 def early_release(story: Story) -> Verdicts:
     def kept_held(job: Job, read: Call) -> bool:
-        return job.in_doubt(read.start, read.end) and bool(job.least_shown(read.start, read.end))
+        # The target chose the amount of a capture, so only whether it was made is in doubt.
+        captures = (v for v in job.visits if v.arrived.kind == "capture" and v.end < read.start)
+        is_in_doubt = job.in_doubt(read.start, read.end) or any(map(is_doubtful, captures))
+        return is_in_doubt and bool(job.least_shown(read.start, read.end))
 
     yield from by_the_books("early-release", kept_held)(story)
     yield from decided(story, "early-release")
@@ -202,7 +205,7 @@ def _cancel_while_held(job: Job) -> Call | None:
 )
 def ceiling_exceeded(story: Story) -> Verdicts:
     show = story.terms.money.show
-    for job in all_jobs(story):
+    for job in priced_jobs(story):
         ceiling, billed = job.ceilings[-1], job.billed_under_ceiling
         commits = [visit for visit in job.visits if visit.commit]
         # One call may give the limit, and a later one confirm the job.
@@ -229,7 +232,7 @@ def moved_alias(story: Story) -> Verdicts:
 def _stated_amounts(story: Story) -> Verdicts:
     """What a job's own replies say of its ceiling, hold and cost."""
     show, tolerance = story.terms.money.show, story.terms.tolerance
-    for job in all_jobs(story):
+    for job in priced_jobs(story):
         for call in job.subject.views if job.ceilings[0] or story.terms.tariff else ():
             for name, stated, least, most in _figures(job, call):
                 if stated is None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from decimal import Decimal
 
-from ..history.story import SUCCESS, Call, Story
+from ..history.story import SUCCESS, Call, IntentTrace, Story
 from .rule import KEPT, Breach, Verdicts, rule
 
 
@@ -118,13 +118,14 @@ def unclear_failure(story: Story) -> Verdicts:
 @rule(
     "receipt-mismatch",
     broken_when="a receipt's operation, amount or currency is not the quote's,"
-    " or an acceptance names no operation",
+    " an acceptance names no operation, or a retry asks the provider for another amount",
     hint="Bill the operation, amount and currency that were quoted with the token.",
     needs="quote stated-amount",
 )
 def receipt_mismatch(story: Story) -> Verdicts:
     for subject in story.subjects:
         quoted = [call for call in subject.of_kind("quote") if call.outcome == "committed"]
+        yield from _one_price_at_the_provider(story, subject) if quoted else ()
         for call in subject.acts if quoted else ():
             if call.outcome not in SUCCESS:
                 continue
@@ -136,6 +137,19 @@ def receipt_mismatch(story: Story) -> Verdicts:
                 yield Breach(f"the receipt has {differences[0]}", call.last, "not as quoted", call)
             elif call.reading.amount is not None or call.reading.billed:
                 yield KEPT
+
+
+def _one_price_at_the_provider(story: Story, subject: IntentTrace) -> Verdicts:
+    """The provider's price need not be the quote's, but one token's tries must agree on it."""
+    is_one_job = len({call.content for call in subject.acts}) == 1 and not subject.sharers
+    first: dict[str, Decimal] = {}
+    for arrived in (visit.arrived for visit in subject.visits if is_one_job):
+        if arrived.amount is None or story.terms.effects_per_intent > 1:
+            continue
+        if (due := first.setdefault(arrived.route, arrived.amount)) != arrived.amount:
+            found, earlier = map(story.terms.money.show, (arrived.amount, due))
+            message = f"the provider was asked for {earlier}, and on a later try for {found}"
+            yield Breach(message, arrived, "another amount", subject.acts[0])
 
 
 def _difference(story: Story, quote: Call, act: Call) -> str:

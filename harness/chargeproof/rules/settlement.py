@@ -24,7 +24,7 @@ def known(job: PricedJob, may_settle: int) -> int:
     """The first of: the provider told it, it told its caller, and it passed a refusal on."""
     if not (visits := job.visits or job.all_visits):
         return NEVER
-    told = max(_told(job, visit) for visit in visits)
+    told = max(*(_told(job, visit) for visit in visits), _released(job))
     real = all(visit.object or _was_a_no(job.story, visit) for visit in visits)
     # A stream answers 200 before its end is known.
     real = real and not (job.is_streamed and any(_may_have_timed_out(job, v) for v in visits))
@@ -34,6 +34,14 @@ def known(job: PricedJob, may_settle: int) -> int:
         if real and call.outcome in ("committed", "failed") and call.end > may_settle
     )
     return min(told, next(admitted, NEVER), _gave_up(job, visits))
+
+
+def _released(job: PricedJob) -> int:
+    """A target that voids an authorization may keep its own hold until it hears of success."""
+    if job.subject.commits or not (voids := job.subject.reversals):
+        return 0
+    heard = (v for v in voids if v.answer and v.answer.heard and v.answer.answer == "ok")
+    return next((visit.end for visit in heard), NEVER)
 
 
 def _was_a_no(story: Story, visit: ProviderCall) -> bool:

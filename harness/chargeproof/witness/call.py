@@ -124,7 +124,11 @@ class ChangingCall:
         if earlier.entry and "used" in self.route.refusals:
             answer = self.provider.views.of(earlier.entry).refusal(self.route, "used")
             return Outcome(answer, "rejected", refusal="used")
-        if earlier.entry and not self.route.stores_errors:
+        if earlier.entry and self.route.pending_status and earlier.entry.state.status == "failed":
+            # Its HTTP status follows the state, so a 2xx would now say that the work was done.
+            answer = self.provider.views.of(earlier.entry).refusal(self.route)
+            earlier = replace(self.changes.success(earlier.entry, self.route), answer=answer)
+        elif earlier.entry and not self.route.stores_errors:
             earlier = self.changes.success(earlier.entry, self.route)
         assert earlier.answer
         headers = earlier.answer.headers | self.route.replay_headers

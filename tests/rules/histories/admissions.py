@@ -35,6 +35,12 @@ CASES = (
     cases(
         "budget",
         "overspend",
+        kept("what does not fit is called failed", funded(), act("failed", amount=21)),
+        untried(
+            "a variant came first, and may cost anything",
+            funded(),
+            act("committed", provider(), amount=21, form="other", form_is="other-content"),
+        ),
         broken(
             "two that each fit are admitted together", funded(), act("committed", provider(RIVAL))
         ),

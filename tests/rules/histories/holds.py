@@ -46,6 +46,12 @@ CASES = (
     + cases(
         "budget",
         "leaked-hold",
+        untried(
+            "the provider will not void what it would not capture",
+            funded(),
+            act("accepted", declined(kind="capture"), declined(kind="void")),
+            *(wait(), books(held=12, spent=0)),
+        ),
         suspected("the unused part stays held", *DONE, wait(), books(spent=5, held=7)),
         suspected("only the remainder shows it", *DONE, wait(), books(available=8)),
         suspected(

@@ -69,6 +69,10 @@ CASES = (
     + cases(
         "prepay",
         "receipt-mismatch",
+        broken(
+            "a retry asks the provider for another amount",
+            *(QUOTE, act("committed", provider(amount=3, commits=False), provider(amount=1))),
+        ),
         broken("the amount differs", QUOTE, done(stated=4)),
         broken("the first receipt says 0", QUOTE, done(stated=0)),
         broken("the operation differs", QUOTE, done(billed="thread")),
