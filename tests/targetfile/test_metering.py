@@ -13,12 +13,14 @@ from chargeproof.targetfile.load import parse
 from chargeproof.targetfile.source import Source
 
 FUND = 'operations.fund = { request = "POST /", json = { id = "{order}", sum = "{amount}" } }\n'
+BY_ADMIN = FUND.replace("{order}", "x").replace("{ request", '{ role = "admin", request')
 SIZINGS = {"priced-input", "optional-ceiling", "sized-by-input", "one-size", "limit"}
 
 
 def bound(text, preset="openai"):
     head = f'preset = "{preset}"\ntarget.start = ["x"]\n'
-    head += 'callers = [{ values.model = "m", headers.x-api-key = "{account}" }]\n'
+    admin = ', { role = "admin", headers.x-api-key = "root" }' if "admin" in text else ""
+    head += 'callers = [{ values.model = "m", headers.x-api-key = "{account}" }' + admin + "]\n"
     return bind(parse(Source(Path("chargeproof.toml"), head + text)))
 
 
@@ -70,7 +72,9 @@ def test_a_pool_may_follow_a_pattern():
         ('terms.period = "5s"', {"period", "time"}),
         ('terms.period = "30d"\noperations.clock.request = "POST /"', {"period", "time", "window"}),
         (f"terms.cumulative = false\n{FUND}", {"top-up"}),
-        (f"terms.cumulative = false\n{FUND.replace('{order}', 'x')}", set()),
+        # The caller's credentials name the account, unless an operator sends the top-up.
+        (f"terms.cumulative = false\n{FUND.replace('{order}', 'x')}", {"top-up"}),
+        (f"terms.cumulative = false\n{BY_ADMIN}", set()),
     ],
 )
 def test_periods_and_top_ups_need_their_means(text, gained):

@@ -72,6 +72,7 @@ def test_a_declined_intent_comes_with_the_error_and_stays(merchant):
     intent = shop.intents.retrieve(error.payment_intent.id)
     assert (error.decline_code, intent.status) == ("generic_decline", "requires_payment_method")
     assert not shop.charges.retrieve(error.charge).paid
+    assert [charge.status for charge in shop.charges.list()] == ["failed"]
     assert shop.events().keys() == {"payment_intent.payment_failed", "charge.failed"}
     assert work.objects == [("effect", "failed")]
 

@@ -44,9 +44,11 @@ def further_checks(session: Session) -> Iterator[Plan]:
 
 def further_acts(session: Session) -> Iterator[Plan]:
     """Nor must a mistake in the request of a second act."""
-    for intent in session.profile.intents_by_operation[1:]:
-        opening = session.contract.opening(session.profile)
-        yield replace(opening, intents={"a": intent}, name=f"the check of `{intent.operation}`")
+    opening = session.contract.opening(session.profile)
+    for n, intent in enumerate(session.profile.intents_by_operation[1:], 1):
+        # A target that takes a second payment of one amount for a repeat is the sweep's to find.
+        own = {"a": replace(intent, amount=intent.amount + n)}
+        yield replace(opening, intents=own, name=f"the check of `{intent.operation}`")
 
 
 def inspect_act(session: Session, calls: Calls) -> None:

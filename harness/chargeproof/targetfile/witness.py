@@ -244,6 +244,11 @@ class Route(Reply):
         shown = frozenset([*names(templates), *["status"] * chooses])
         return shown | {"cost"} if self.prompt else shown  # usage is a bill
 
+    def shown_of(self, made: "Route") -> frozenset[str]:
+        """The same, for an object that another route made, whose templates it may name."""
+        borrows = self.as_made or not self.shown.isdisjoint(made.templates)
+        return self.shown | made.shown if borrows else self.shown
+
     @property
     def tells_state(self) -> bool:
         """Whether its answer for a finished object differs from that for a pending one."""

@@ -74,7 +74,7 @@ def _undeclared_key(record: Record, route: Route, request: Message) -> str | Non
 
 def passes_off_failure(route: Route, entry: Entry) -> bool:
     """Whether the lookup would show an object that has failed just as it shows a success."""
-    shown = route.shown | entry.route.shown if route.as_made else route.shown
+    shown = route.shown_of(entry.route)
     return entry.state.status == "failed" and shown.isdisjoint({"status", "final", "captured"})
 
 
