@@ -21,6 +21,7 @@ def refused(ran, *phrases):
         ('"idempotent"\npreset = "strip"', '"idempotent"', ["line 2", "Did you mean `stripe`?"]),
         ("{amont}", "{amount}", ["{amont} is not a placeholder", "Did you mean `amount`?"]),
         ("${NO_SUCH_TOKEN}", "first-tenant", ["NO_SUCH_TOKEN is not set", "export NO_SUCH"]),
+        ("${TOKEN:-dev}", "first-tenant", ["cannot have a default", "Write ${TOKEN}"]),
         ("10", '"10s"', ["line 7", "Give it a unit"]),
         ('"/charges"', '"POST /charges"', ["not a method and a path"]),
         ("$response.id", "$response.body#/id", ["not a runtime expression"]),

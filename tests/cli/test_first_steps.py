@@ -108,3 +108,15 @@ def test_check_shows_the_answer_to_each_invalid_request_and_variant(bench, shop)
     ran = bench.check()
     assert "  act.invalid.elsewhere ← 404 refused" in ran.output, ran.output
     assert "  act.variants.noted ← 422 refused" in ran.output, ran.output
+
+
+def test_check_reaches_an_invalid_request_of_another_operation(bench, gateway):
+    bench.file["operations"]["fund"]["invalid"] = {"elsewhere": {"request": "POST /elsewhere"}}
+    ran = bench.check()
+    assert "  fund.invalid.elsewhere ← 404 refused" in ran.output, ran.output
+
+
+def test_an_account_that_cannot_pay_for_the_opening_check_is_named_as_the_cause(bench, gateway):
+    gateway.fits = lambda *_: False
+    ran = bench.check()
+    assert (ran.status, "raise `budget` in [terms]" in ran.output) == (2, True), ran.output

@@ -179,3 +179,9 @@ def test_top_ups_of_an_account_that_was_made_first_have_a_reference_each(bench, 
     bench.file |= {"setup": {"open": opening}, "terms": {"cumulative": False}}
     bench.file["operations"]["fund"]["json"]["reference"] = "{order}"
     bench.replay({"do": "fund", "intent": "more", "amount": "10"}, {}).assert_passed()
+
+
+def test_the_jobs_of_an_audit_add_nothing_to_what_a_success_promises(bench, gateway):
+    bench.file["terms"] = {"effects-per-intent": 3}
+    bench.replay().assert_passed()
+    assert "✗" not in bench.check().output

@@ -167,6 +167,15 @@ def test_a_decline_speaks_of_failure_and_makes_nothing(witness):
     assert (reply.status_code, reply.json(), intent.objects) == (402, {"status": "error"}, [])
 
 
+@pytest.mark.parametrize(("may_decline", "status"), [("true", 422), ("false", 200)])
+def test_a_void_is_declined_only_if_the_real_provider_may(witness, may_decline, status):
+    rig = witness(HOLDS.replace('kind = "void"', f'kind = "void"\nmay-decline = {may_decline}'))
+    intent = rig.intent()
+    hold = rig.post("/holds", ref=intent.ref, amount=500).json()
+    intent.arm("provider-decline")
+    assert rig.post(f"/holds/{hold['id']}/void").status_code == status
+
+
 def test_a_decline_may_be_kept_and_never_heard(witness):
     rig = witness(JOBS.replace("decline.reply", "keeps-declined = true\ndecline.reply"))
     intent = rig.intent("provider-decline unheard")

@@ -222,7 +222,10 @@ def _check_target(loaded: Loaded) -> None:
             raise loaded.source.error(["target", name], "it needs a `restart` command too.")
     parts = cast(loaded.file)
     if "stranger" in parts and parts["stranger"] == parts["owner"] and not mints_keys(loaded.file):
-        message = "two callers are alike, yet count as two tenants. Give each its own credentials."
+        message = (
+            "two callers are alike, yet count as two tenants. Give each its own credentials or,"
+            " where a set-up makes a new tenant for each, its own `tenant`."
+        )
         raise loaded.source.error(["callers", 1], message)
 
 

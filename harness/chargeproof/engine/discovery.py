@@ -208,7 +208,10 @@ def find_drafts(session: Session, story: Story) -> None:
 def find_promises(session: Session, story: Story) -> None:
     """Where an intent has several effects, a success promises those of a fault-free call."""
     due, routes = session.terms.effects_per_intent, _routes(session)
-    made = [entry.route_name for entry in entries_of(session, story) if entry.state.captured]
+    # A gateway's audit runs further jobs, whose effects are their own.
+    first = [call.sent.ref for call in story.in_role(Role.WORK)][:1]
+    entries = [each for each in entries_of(session, story) if each.intent.ref in first]
+    made = [entry.route_name for entry in entries if entry.state.captured]
     made = [name for name in made if name not in session.terms.drafts]
     if due == 1 or not made:
         return

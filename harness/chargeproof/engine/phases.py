@@ -129,7 +129,8 @@ class Phases:
         ):
             calls = await self._ended(run)
             checks += [calls] if whole else []  # `check` only shows what follows a fault
-        await self._run(self._queue([] if whole else form_check.runs(session.profile)))
+        forms = [] if whole else form_check.runs(session.contract, session.profile)
+        await self._run(self._queue(forms))
         self.book = Findings(session.terms, session.binding.rules)  # under what was learnt
         self._triage = Triage(self.book, self.scheduler)
         for each in checks:

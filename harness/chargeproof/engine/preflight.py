@@ -145,11 +145,14 @@ def _problems(session: Session, calls: Calls) -> Iterator[str]:
 
 def refusal(session: Session, story: Story, call: Call) -> str:
     name, status = call.sent.operation, call.reply and call.reply.status
+    seen = [each for each in story.visits if call.start < each.start < call.end]
     if status in (401, 403):
         which = "first" if call.sent.by == "owner" else call.sent.by
         fix = f"Check the credentials of the {which} caller, in [[callers]]."
     elif status and 300 <= status < 400:
         fix = "Redirects are not followed: give the final `url` and path."
+    elif status == 402 and session.terms.has("ledger") and not seen:
+        fix = "If the account has too little, raise `budget` in [terms], or check how it is funded."
     elif status == 429:
         fix = "Lift the target's rate limit for this caller, or wait and try again."
     elif not status:
@@ -163,7 +166,6 @@ def refusal(session: Session, story: Story, call: Call) -> str:
             f" map it to `accepted` in [operations.{name}]."
         )
     else:
-        seen = [each for each in story.visits if call.start < each.start < call.end]
         fix = f"Check [operations.{name}]" + (" and the witness's `reply`." if seen else ".")
         sent = call.sent.request and call.sent.request.body
         fix = "".join(map(_exchanged, seen[:SHOWN_CALLS])) + fix

@@ -1,6 +1,7 @@
 """Checking, before anything runs, that every placeholder and `read` name means something."""
 
 import os
+import re
 from collections.abc import Iterator
 from typing import Any, Final
 
@@ -11,10 +12,12 @@ from .commands import IN_COMMANDS
 from .fields import Table
 from .load import Loaded
 from .source import Place
-from .template import names
+from .template import names, strings
 
 Template = tuple[Place, Any, frozenset[str]]
 
+SHELL_DEFAULT: Final = re.compile(r"\$\{([A-Za-z_]\w*):[-=?]")
+COMMANDS: Final = ("start", "run", "workers", "crash", "stop", "restart", "rewrite", "command")
 NOTHING: Final[frozenset[str]] = frozenset()
 ANYWHERE: Final = frozenset({"port", "witness", "scratch", "python"})
 IN_REQUESTS: Final = frozenset(
@@ -51,6 +54,7 @@ def check(loaded: Loaded) -> dict[str, str]:
     environment: dict[str, str] = {}
     used: set[str] = set()
     for place, template, known in _templates(loaded):
+        _check_for_defaults(loaded, place, template)
         for name in names(template):
             used.add(name)
             if name.startswith(("$", "env.")):
@@ -79,6 +83,17 @@ def check(loaded: Loaded) -> dict[str, str]:
             loaded, ["probe"], loaded.file.probe.read, frozenset({"id", "amount", "count", "total"})
         )
     return environment
+
+
+def _check_for_defaults(loaded: Loaded, place: Place, template: Any) -> None:
+    """Outside a command no shell would fill one in, so it would be sent as it is typed."""
+    for text in strings(template) if place[-1] not in COMMANDS else ():
+        if found := SHELL_DEFAULT.search(text):
+            message = (
+                f"a variable cannot have a default here. Write ${{{found[1]}}}, or the value"
+                " itself. A target that is started inherits your environment."
+            )
+            raise loaded.source.error(place, message)
 
 
 def _variable(loaded: Loaded, place: Place, placeholder: str) -> str:

@@ -131,6 +131,8 @@ class Route(Reply):
     events: dict[str, Event] = {}
     """The types of event that are sent in `event`."""
     decline: Decline = Decline()
+    may_decline: bool = True
+    """For a capture, void or refund: whether the real provider may decline one that fits."""
     error: Reply | None = None
     """The headers and body of an injected error. `{code}` is its status."""
     refusals: dict[Annotated[Refusal, Lowered], Refused] = {}
@@ -195,6 +197,8 @@ class Route(Reply):
             raise ValueError('if-unknown = "bars" is for kind = "void", "refund" or "lookup"')
         if not self.capped and self.kind not in ("capture", "refund"):
             raise ValueError('`capped` is for kind = "capture" or "refund"')
+        if not self.may_decline and self.kind not in ("capture", "void", "refund"):
+            raise ValueError('`may-decline` is for kind = "capture", "void" or "refund"')
         if self.expires and self.kind not in CHANGING:
             raise ValueError("`expires` is for a route that changes something")
         if self.events and self.event is None:

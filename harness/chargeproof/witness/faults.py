@@ -56,7 +56,7 @@ def _is_bound(call: ChangingCall) -> bool:
 
 
 async def _decline(call: ChangingCall) -> web.StreamResponse:
-    if _is_bound(call) or call.route.if_unknown == "bars":
+    if _is_bound(call) or call.route.if_unknown == "bars" or not call.route.may_decline:
         return await _no_fault(call)
     is_unheard = call.armed.aim.variant == faults.UNHEARD
     call.fired(None if is_unheard else "")
