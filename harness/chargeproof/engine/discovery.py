@@ -34,8 +34,8 @@ Reader = Callable[[Session, Story, Story], None]
 
 
 def entries_of(session: Session, story: Story) -> list[Entry]:
-    refs = {call.sent.ref for call in story.in_role(Role.WORK)}
-    watched = (session.record.intents[ref] for ref in refs)
+    """Those of a check's first intent. A gateway's audit runs more jobs, for other amounts."""
+    watched = (session.record.intents[call.sent.ref] for call in story.in_role(Role.WORK)[:1])
     return [
         entry for each in watched for entry in each.entries.values() if entry.route.kind in PAYING
     ]
@@ -208,10 +208,7 @@ def find_drafts(session: Session, story: Story) -> None:
 def find_promises(session: Session, story: Story) -> None:
     """Where an intent has several effects, a success promises those of a fault-free call."""
     due, routes = session.terms.effects_per_intent, _routes(session)
-    # A gateway's audit runs further jobs, whose effects are their own.
-    first = [call.sent.ref for call in story.in_role(Role.WORK)][:1]
-    entries = [each for each in entries_of(session, story) if each.intent.ref in first]
-    made = [entry.route_name for entry in entries if entry.state.captured]
+    made = [entry.route_name for entry in entries_of(session, story) if entry.state.captured]
     made = [name for name in made if name not in session.terms.drafts]
     if due == 1 or not made:
         return
