@@ -13,6 +13,7 @@ class Gaps:
         self.sent: set[str] = set()  # the operations
         self.called: set[str] = set()  # the witness's routes
         self._skipped: dict[str, str] = {}  # by operation, the placeholder that had no value
+        self._answers_early = False  # a busy target may defer what the opening check saw it finish
 
     def note(self, story: Story) -> None:
         began = story.began
@@ -20,6 +21,8 @@ class Gaps:
         self.sent |= {call.sent.operation for call in story.calls}
         self.called |= {visit.arrived.route for visit in story.visits}
         self._skipped |= {event.operation: event.placeholder for event in story.skipped}
+        if "client-abort" in began.spec.planned_faults():
+            self._answers_early |= any(call.outcome == "accepted" for call in story.calls)
         if began.purpose in ("scenario", "replay") and not began.origin:
             self._require_every_step(story)
 
@@ -43,7 +46,7 @@ class Gaps:
             return
         due = (self._planned | asked) & session.terms.faults
         # A caller who is answered before the provider is called has no call to hang up on.
-        due -= {"client-abort"} if session.terms.has("deferred") else set()
+        due -= {"client-abort"} if session.terms.has("deferred") or self._answers_early else set()
         # A lookup may be made only after a fault that this run does not fire.
         due -= {"provider-lookup"} - asked
         # What can be pending may be only a refund, which this target never asks for.

@@ -22,8 +22,7 @@ MOST_WITH_THREE: Final = 150
 TRIES_TO_REACH: Final = 2
 TRIES_AT_A_KNOWN_POINT: Final = 5
 MOST_TRACED_ALONE: Final = 12
-# Not every object has a webhook, and not every caller is still waiting.
-MAY_NOT_FIRE: Final = faults.at("webhook") | {"client-abort"}
+MAY_NOT_FIRE: Final = faults.at("webhook")  # not every object has a webhook
 
 
 @dataclass(frozen=True)
@@ -135,6 +134,8 @@ class Sweep:
         fired, tries = not trace.has_missed(story), TRIES_TO_REACH
         if aim.fault is None or aim.at is None or aim.fault in MAY_NOT_FIRE:
             return fired
+        reached = any(visit.arrived.point == aim.at for visit in story.visits)
+        fired |= reached and aim.fault == "client-abort"  # not every caller is still waiting
         if node.depth == 1 and aim.at in self._certain and len(node.plan.steps) == 1:
             ever = self._owed[aim.fault, aim.at] = fired or bool(
                 self._owed.get((aim.fault, aim.at))
@@ -143,7 +144,6 @@ class Sweep:
         if not fired and trace.came_early(story, aim.at) and (plan := armed_sooner(node.plan)):
             self._derive(replace(node, plan=plan, tries=1))
             return False
-        reached = any(visit.arrived.point == aim.at for visit in story.visits)
         # What the provider could not do there, such as decline a repeat, it will not do next time.
         if not fired and (aim.is_shared or not reached or node.depth == 1):
             if node.tries < tries:
