@@ -33,6 +33,7 @@ class Node:
     found: trace.Found | None = None  # the point of its last fault, in its parent's trace
     alone: bool = False
     tries: int = 1
+    is_traced: bool = True  # whether its points give rise to further plans
 
 
 class Sweep:
@@ -56,11 +57,7 @@ class Sweep:
         self._certain = {f.point for f in trace.points(check, 0) if f.point.meets == "new"}
         for each in sorted(workflows, key=lambda each: not each.is_root):
             depth = sum(bool(aim.fault) for aim in each.plan.aims())
-            if each.is_root:
-                self._queue(Node(each.plan, len(each.plan.steps) - 1, depth))
-            else:
-                self.planned += 1
-                self.queue.add([PlanRun(each.plan, "sweep")])
+            self._queue(Node(each.plan, len(each.plan.steps) - 1, depth, is_traced=each.is_root))
 
     def try_missed_again(self) -> bool:
         waiting, self._again = self._again, []
@@ -105,9 +102,13 @@ class Sweep:
         lead, seconds = (node.found.lead, node.found.seconds) if node.found else (0, None)
         audited, ended = partial(self._audited, node), partial(self._ended, node)
         run = PlanRun(node.plan, "sweep", alone=node.alone, lead=lead, reaches_in=seconds)
-        self.queue.add([replace(run, audited=audited, ended=ended)])
+        self.queue.add([replace(run, audited=audited, ended=ended if node.is_traced else None)])
 
     def _audited(self, node: Node, story: Story) -> None:
+        if not node.found and node.tries < TRIES_TO_REACH and trace.was_derailed(story):
+            self._again.append(replace(node, tries=node.tries + 1))
+        if not node.is_traced:
+            return
         if node.plan.never_heals:  # it leads nowhere, but is tried again if its doubt missed
             self._has_fired(node, node.plan.aims()[-2], story)
             return

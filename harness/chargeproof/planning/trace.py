@@ -95,6 +95,12 @@ def has_missed(story: Story) -> bool:
     return False
 
 
+def was_derailed(story: Story) -> bool:
+    """Whether a request was left out for want of a reply that failed with no fault to cause it."""
+    has_failed = any(call.outcome == "unknown" for call in story.calls)
+    return has_failed and bool(story.skipped) and not story.fired
+
+
 def came_early(story: Story, at: Point) -> bool:
     """Whether background work passed a point before the plan's last faulted step began."""
     fault = _last_fault(story)
