@@ -8,18 +8,18 @@ from chargeproof.planning.workflows import Workflow
 
 
 @pytest.mark.parametrize("is_root", [False, True])
-@pytest.mark.parametrize(("errors", "runs"), [(0, 1), (1, 2)])
+@pytest.mark.parametrize(("errors", "runs"), [(0, 1), (1, 2), (2, 2)])
 def test_a_plan_is_run_once_more_if_its_quote_failed_unprovoked(
     bench, shop, monkeypatch, errors, runs, is_root
 ):
     failures = []
 
     def workflows(*_):
-        failures.extend([(502, {})] * errors)
+        failures.extend([False, True] * errors)  # each run's own quote fails, and not its audit's
         return [Workflow(Plan(steps=(Step(),), name="a purchase"), is_root)]
 
     def quote(request):
-        return failures.pop() if failures else (200, {"offer": request.json["for"]})
+        return (502, {}) if failures and failures.pop() else (200, {"offer": request.json["for"]})
 
     monkeypatch.setattr(phases, "workflows", workflows)
     monkeypatch.setattr(phases.scenarios, "shipped", lambda _: [])
