@@ -2,9 +2,13 @@
 
 import json
 import time
+from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
+
+from support.shop import ask
 
 SESSIONS = """
 import uuid, shop
@@ -147,3 +151,58 @@ def test_an_outsider_lacks_the_credential_that_an_operation_holds(bench, gateway
     bench.file["operations"]["balance"]["headers"] = {header: "the-admin"}
     bench.file["callers"].append({"headers": {"Authorization": "Bearer second-tenant"}})
     bench.replay({}, {"do": "balance", "by": by}).assert_passed()
+
+
+STREAMS = """
+import shop
+server = shop.from_environment()
+
+def stream(request):
+    yield b"HTTP/1.0 200 OK\\r\\nContent-Type: text/event-stream\\r\\n\\r\\n"
+    yield b'data: {"id": "begun"}\\n\\n'
+    status, reply = server.charge(request)
+    yield b"data: %s\\n\\n" % shop.json.dumps(reply if status == 201 else {"error": 1}).encode()
+
+server.routes["POST /charges"] = stream
+server.serve_forever()
+"""
+
+
+def test_a_stream_that_a_crash_ends_is_no_success(bench):
+    bench.start_the_shop(start=["{python}", "-Sc", STREAMS])
+    bench.act["outcomes"] = [{"is": "unknown", "has": "$response.body#/error"}]
+    ran = bench.replay({"fault": "crash", "park": "before-commit"})
+    ran.assert_passed()
+    assert any("went down" in each.get("error", "") for each in ran.events("replied"))
+
+
+def test_a_tenant_who_has_spent_all_at_a_flat_price_is_not_blocked_by_another(bench, gateway):
+    def at_a_flat_price(request):
+        order = json.dumps(request.json | {"ceiling": 100}).encode()
+        tenant = request.headers.get("authorization")
+        key = {"idempotency-key": f"{tenant} {request.headers['idempotency-key']}"}
+        return gateway.run(replace(request, body=order, headers=request.headers | key))
+
+    gateway.routes["POST /jobs"] = at_a_flat_price
+    gateway.hear = lambda job, made: type(gateway).hear(gateway, job, {"cost": 100})
+    del bench.act["json"]["ceiling"]
+    bench.file["witness"]["effect"] |= {"read": {}, "reply": {"id": "{id}"}}
+    bench.file["callers"].append({"headers": {"Authorization": "Bearer second-tenant"}})
+    bench.file["prices"] = {"call": "1"}
+    spending = ({"intent": name} for name in "abcde")
+    ran = bench.replay(*spending, {"intent": "e", "by": "stranger"})
+    ran.assert_passed()
+    assert any(each.get("status") == 402 for each in ran.events("replied"))
+
+
+def test_a_resend_that_the_provider_may_deduplicate_breaks_no_ledger_rule(bench, gateway):
+    def resending(url, order):
+        key = {"Idempotency-Key": order["reference"]}
+        try:
+            return ask(url, order, key)
+        except OSError:
+            return ask(url, order, key)
+
+    with patch("support.gateway.ask", resending):
+        ran = bench.replay({"fault": "provider-reply-lost"}, intents={"a": {"billing": "greedy"}})
+    assert (ran.status, ran.broken, "deduplicates" in ran.reasons) == (3, [], True), ran.output

@@ -139,3 +139,10 @@ def test_a_fault_hits_a_call_whose_key_is_in_use(provider, meanwhile):
     assert (charge().status_code, intent.commits) == (500, [])
     intent.release()
     assert [first.result().json()["id"]] == intent.commits
+
+
+def test_a_replay_may_have_a_status_of_its_own(witness):
+    rig = witness(ROUTE + "deduplicates = true\nstatus = 201\nreplay-status = 200\n")
+    ref = rig.intent().ref
+    statuses = [rig.post("/charges", KEY, ref=ref, amount=500).status_code for _ in range(2)]
+    assert statuses == [201, 200]

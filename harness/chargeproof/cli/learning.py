@@ -29,7 +29,11 @@ from .running import check_target
 )
 @click.option("--provider", metavar="URL", help="Your mock or sandbox, whose replies are copied.")
 @click.option(
-    "--provider-reply", metavar="JSON|@FILE", help="A sample of its success, if you have no mock."
+    "--provider-reply",
+    "provider_replies",
+    multiple=True,
+    metavar="JSON|@FILE",
+    help="With no mock: a sample of its success, for each route in turn.",
 )
 @click.option("--openapi", metavar="FILE|URL", help="The API's OpenAPI document.")
 @click.option(

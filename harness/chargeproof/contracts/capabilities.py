@@ -146,6 +146,10 @@ def capabilities(file: TargetFile, contract: Contract, terms: Terms) -> frozense
         "fee": file.terms.fee,
         "charge-includes-hold": file.terms.charge_includes_hold,
         "optional-effect": file.terms.effect_optional,
+        "bills-failed": has_ledger
+        and any(route.bills_failed for route in effects)
+        and not file.terms.refunds,
+        "authorizes": terms.authorizing,
         "shown-authorization": (terms.authorizing or routes(file, "authorize"))
         and any(op.statuses or "authorized" in _reads(op) for op in file.operations.values()),
         "stays-paid": any(

@@ -19,7 +19,7 @@ IS_FREE: Final = Learnt(gained=frozenset({"refunds"}))
 async def run(session: Session, checked: Callable[[Plan], Awaitable[Calls]]) -> list[Calls]:
     """A target that gives one such charge back must give them all back."""
     terms = session.terms
-    is_open = terms.charges == "reported" and not terms.has("refunds")
+    is_open = terms.charges == "reported" and not terms.capabilities & {"refunds", "bills-failed"}
     is_stated = terms.has("ledger", "failed") and terms.allows("act", "charge")
     if not (is_open and is_stated) or session.profile.lacks(DECLINED):
         return []

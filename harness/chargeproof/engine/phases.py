@@ -14,7 +14,7 @@ from ..history.store import History
 from ..history.story import Story
 from ..judge.candidates import Occurrence
 from ..judge.findings import Findings
-from ..model.plan import FORM_CHECK, LOOKUP_CHECK, OPENING_CHECK, Plan
+from ..model.plan import FAULT_CHECK, FORM_CHECK, LOOKUP_CHECK, OPENING_CHECK, Plan
 from ..planning import scenarios
 from ..planning.explore import exploring
 from ..planning.trace import points
@@ -31,6 +31,7 @@ from . import (
     command_check,
     discovery,
     failure_check,
+    fault_check,
     form_check,
     funding_check,
     gaps,
@@ -129,8 +130,9 @@ class Phases:
         ):
             calls = await self._ended(run)
             checks += [calls] if whole else []  # `check` only shows what follows a fault
-        forms = [] if whole else form_check.runs(session.contract, session.profile)
-        await self._run(self._queue(forms))
+        if not whole:
+            shown = form_check.runs(session.contract, session.profile)
+            await self._run(self._queue(shown + fault_check.runs(session, first.story)))
         self.book = Findings(session.terms, session.binding.rules)  # under what was learnt
         self._triage = Triage(self.book, self.scheduler)
         for each in checks:
@@ -395,7 +397,7 @@ class Phases:
 
         A finding that needs more faults than this plan does not count: this one may be plainer.
         """
-        if run.origin or run.plan.name in (LOOKUP_CHECK, FORM_CHECK):
+        if run.origin or run.plan.name in (LOOKUP_CHECK, FORM_CHECK, FAULT_CHECK):
             return bool(run.origin)
         most = max(1, len(run.plan.planned_faults()))
         failed = [each.rule for each in self._unwaived() if len(each.faults) <= most]

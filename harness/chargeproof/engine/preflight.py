@@ -81,6 +81,8 @@ def learn(session: Session, calls: Calls) -> None:
     acts = story.of_kind("act")
     if any(call.outcome in ("accepted", "half-accepted") for call in acts):
         gained.add("deferred")
+    if any(visit.arrived.kind == "authorize" for visit in story.visits):
+        gained.add("authorizes")
     if any(reading.evidence for reading in readings):
         gained.add("evidence")
     if any(call.reading.amount is not None or call.reading.billed for call in acts):

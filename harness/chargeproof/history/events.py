@@ -267,6 +267,13 @@ class Committed(Event, kw_only=True):
     probed: bool = False  # seen afterwards, so its time is not known
 
 
+class Billed(Event, kw_only=True):
+    """The provider bills a job that failed or was voided, and so never committed."""
+
+    visit: int
+    cost: Decimal
+
+
 class Answered(Event, kw_only=True):
     visit: int
     answer: Answer = "ok"
@@ -368,6 +375,7 @@ AnyEvent = (
     | Replied
     | Arrived
     | Committed
+    | Billed
     | Answered
     | Fired
     | Noted

@@ -18,6 +18,7 @@ from .events import (
     Answered,
     Arrived,
     Began,
+    Billed,
     Committed,
     Ended,
     Event,
@@ -139,6 +140,7 @@ class ProviderCall:
 
     arrived: Arrived
     commit: Committed | None = None
+    waste: Billed | None = None  # what it billed for a job that did not succeed
     answer: Answered | None = None
     made: Create | None = None  # the object that it created
     acknowledged: Acknowledged | None = None  # of a webhook
@@ -166,6 +168,8 @@ class ProviderCall:
 
     @property
     def bill(self) -> Decimal | None:
+        if self.waste:
+            return self.waste.cost
         cut_short = self.answer if self.answer and self.answer.usage else None
         return (cut_short or self.commit).cost if self.commit else None
 
@@ -226,7 +230,7 @@ class IntentTrace:
         return [call for call in self.calls if call.sent.kind in kinds]
 
 
-SEQUELS: Final = (Committed, Answered, Moved, Acknowledged)
+SEQUELS: Final = (Committed, Billed, Answered, Moved, Acknowledged)
 
 
 class Story:
@@ -267,6 +271,8 @@ class Story:
                 self.visits.append(self._visits.setdefault(event.visit, ProviderCall(event)))
             case Committed():
                 self._visits[event.visit].commit = event
+            case Billed():
+                self._visits[event.visit].waste = event
             case Answered():
                 self._visits[event.visit].answer = event
             case Fired():

@@ -27,6 +27,7 @@ def judge(story: Story, rules: Sequence[Rule]) -> Judgement:
 def _judge(story: Story, rules: Sequence[Rule]) -> Judgement:
     judgement = Judgement()
     breaches: list[tuple[Rule, Breach]] = []
+    unproven: set[str] = set()
     for rule in rules:
         for check in rule.checks:
             for verdict in check(story):
@@ -38,6 +39,10 @@ def _judge(story: Story, rules: Sequence[Rule]) -> Judgement:
                     judgement.waiting.append((rule, verdict))
                 else:
                     judgement.unsure.append(verdict.message)
+                    unproven |= rule.echoes if verdict.rests_on_a_guess else set()
+    if unproven:
+        breaches = [(rule, each) for rule, each in breaches if rule.id not in unproven]
+        judgement.waiting = [(r, wait) for r, wait in judgement.waiting if r.id not in unproven]
     if (breaches or judgement.waiting) and story.began.spec.never_heals:
         breaches = [(rule, each) for rule, each in breaches if not (rule.liveness or each.waited)]
         judgement.waiting = []

@@ -99,9 +99,7 @@ class Accounts:
         """The values of an account that nothing has been spent from, if there are such."""
         if self._unused:
             self._lab.values["account"] = f"{self.prefix}{self._unused.pop()}"
-        values = await self._lab.prepared()
-        minted = (name for e in self._lab.set_ups if e.per == "account" for name in e.read)
-        return {"account_is_open": True} | {n: values[n] for n in ("account", *minted)}
+        return await self._lab.new_account()
 
     def pool_setting(self) -> Any:
         assert self.pool

@@ -41,5 +41,6 @@ def on_no_success(last: ProviderCall, has_mock: bool) -> str:
         return f"{sent}, which got {last.reply.status}. Check that --provider takes that call."
     return (
         f"{sent}, and took none of our replies for a success. Give the body of a real success"
-        " as --provider-reply JSON, or a mock or a sandbox of that provider as --provider URL."
+        " as --provider-reply JSON, once for each route in the order of their calls. Or give a mock"
+        " or a sandbox of that provider as --provider URL."
     )

@@ -10,6 +10,7 @@ from typing import Any, Final
 from ..model.money import NUMBER, ZERO
 from ..targetfile import guessing
 from ..targetfile.expression import Message
+from ..targetfile.template import names
 from .lab import Lab
 from .shapes import Field, Shape, seen_in
 from .trial import Script, Trial
@@ -17,7 +18,7 @@ from .trial import Script, Trial
 LAG_SECONDS: Final = 3.0
 # Input, cached and output tokens. Each differs from the first in one figure, or two for the last.
 USAGES: Final = ((10, 0, 5), (10, 0, 11), (30, 0, 5), (30, 20, 5))
-SPENT: Final = re.compile(r"\b(spen[dt]|used|usage|cost|consumed|charged|debited|billed)\b")
+SPENT: Final = re.compile(r"\b(spen[dt]|used|usage|cost|consumed|charged|debited|billed|paid)\b")
 HELD: Final = re.compile(r"\b(held|holds?|reserved|pending|locked|frozen|flight)\b")
 APPROVED: Final = re.compile(r"\b(approved|limits?|budget|quota|granted|max|cap|total)\b")
 # A float's noise is far below this many digits of a difference.
@@ -82,6 +83,7 @@ async def measure(
 ) -> Books | None:
     """None if nothing in it follows what is billed."""
     half = max(lab.money.round_down(lab.amount / 2), lab.money.unit())
+    is_flat = "amount" not in names(act)
     bills: list[tuple[Script, Decimal]] = (
         [(Script(usage=each), lab.amount) for each in USAGES]
         if is_metered
@@ -104,6 +106,8 @@ async def measure(
     }
     more = Decimal(USAGES[1][2] - USAGES[0][2]) if is_metered else lab.amount - half
     rates = {where: ROUNDING.divide(each[1] - each[0], more) for where, each in steps.items()}
+    if is_flat:
+        rates = {where: each[0] if each[0] == each[1] else ZERO for where, each in steps.items()}
     said = {where: guessing.words(" ".join(each.place)) for where, each in reader.found.items()}
     rising = [where for where, rate in rates.items() if rate > 0 and SPENT.search(said[where])]
     falling = [where for where, rate in rates.items() if rate < 0]

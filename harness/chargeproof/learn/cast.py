@@ -25,6 +25,7 @@ PREPARES: Final = re.compile(
     r"|accounts?|org(ani[sz]ation)?s?|teams?|tenants?|workspaces?|projects?|wallets?|buyers?"
     r"|top ?ups?|credits?|fund|deposits?|payment methods?|cards?)$"
 )
+STAFF: Final = frozenset({"admin", "operator", "ops"})
 
 
 @dataclass
@@ -50,7 +51,8 @@ class Cast:
         return [*self.before, *self.acts, *self.reads, *self.after]
 
 
-def cast_of(curls: Sequence[Curl]) -> Cast:
+def cast_of(curls: Sequence[Curl], after: int = 0) -> Cast:
+    """`after` is the number of a command that was tried as the act, and called no provider."""
     firsts: dict[tuple[str, ...], Curl] = {}
     repeats: list[tuple[Curl, Curl]] = []
     for curl in curls:
@@ -63,7 +65,9 @@ def cast_of(curls: Sequence[Curl]) -> Cast:
             repeats.append((first, curl))
     distinct = list(firsts.values())
     writes = [each for each in distinct if each.shape["method"] != "GET"] or distinct[:1]
-    act = min(writes, key=lambda each: _act_rank(each, writes))
+    act = min(
+        (each for each in writes if each.number > after), key=lambda each: _act_rank(each, writes)
+    )
     at = writes.index(act)
     further = [each for each in writes[at + 1 :] if _is_like_an_act(each, act)]
     rest = [each for each in writes[at + 1 :] if each not in further]
@@ -120,8 +124,9 @@ def _act_rank(curl: Curl, writes: list[Curl]) -> tuple[bool, ...]:
     at = writes.index(curl)
     is_paid_for = any(_pays_for(later, curl) for later in writes[at + 1 :])
     is_once_only = key_field(curl.shape) or any(_pays_for(curl, each) for each in writes[:at])
-    is_said = "key" in names(curl.shape)
-    return is_paid_for, bool(PREPARES.search(_last_words(curl))), not is_said, not is_once_only
+    is_said, path = "key" in names(curl.shape), curl.shape["path"]
+    prepares = PREPARES.search(_last_words(curl)) or not STAFF.isdisjoint(path[:2])
+    return is_paid_for, bool(prepares), not is_said, not is_once_only, not PAYS.fullmatch(path[-1])
 
 
 def _is_like_an_act(curl: Curl, act: Curl) -> bool:

@@ -3,8 +3,10 @@
 import asyncio
 import os
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import uvloop
 
@@ -18,7 +20,7 @@ from .credentials import Credentials
 from .draft import Draft
 from .gateway import Gateway
 from .lab import Lab
-from .planting import Planting
+from .planting import NoEffect, Planting
 from .reading import Reading
 from .routes import Routes, effects_of
 from .set_ups import learn_set_up, write_set_up
@@ -39,7 +41,7 @@ class Given:
     start: Sequence[str] = ()
     env: Sequence[str] = ()
     provider: str | None = None
-    provider_reply: str | None = None
+    provider_replies: Sequence[str] = ()
     openapi: str | None = None
     listen: str | None = None
     allow_hosts: Sequence[str] = ()
@@ -47,7 +49,31 @@ class Given:
 
 
 def learn(given: Given, tell: Callable[[str], None]) -> Draft:
-    course, interrupts = _Course(given, tell), Interrupts()
+    if len(given.curls) > MAX_CURLS:
+        raise SetupError(f"Give at most {MAX_CURLS} curl commands.")
+    if not (given.start or given.listen):
+        raise SetupError(
+            "Give the command that starts the target, after `--`. For one that is already"
+            " running, give --listen with the address that it has for its provider."
+        )
+    variables = Variables(dict(os.environ))
+    curls = [curl.read(n, each, variables) for n, each in enumerate(given.curls, 1)]
+    curl.require_jars(curls)
+    samples, tried = [sample.read(each) for each in given.provider_replies], 0
+    while True:
+        course = _Course(given, tell, variables, deepcopy(curls), samples, tried)
+        try:
+            return _taken(course)
+        except NoEffect as error:
+            act, later = course.cast.acts[0], (*course.cast.acts[1:], *course.cast.after)
+            if course.lab.has_writes or all(each.number < act.number for each in later):
+                raise SetupError(str(error)) from None
+            tell(f"curl {act.number} called no provider, so a later one is tried as the act")
+            tried = act.number
+
+
+def _taken(course: "_Course") -> Draft:
+    interrupts = Interrupts()
 
     async def until_stopped() -> None:
         working = asyncio.create_task(course.take())
@@ -60,22 +86,22 @@ def learn(given: Given, tell: Callable[[str], None]) -> Draft:
     except asyncio.CancelledError:
         raise KeyboardInterrupt from None
     except (SetupError, RunStopped) as error:
-        raise SetupError(course.draft.credentials.secrets.scrub_everything(str(error))) from None
+        kind = NoEffect if isinstance(error, NoEffect) else SetupError
+        raise kind(course.draft.credentials.secrets.scrub_everything(str(error))) from None
     return course.draft
 
 
 class _Course:
-    def __init__(self, given: Given, tell: Callable[[str], None]) -> None:
-        if len(given.curls) > MAX_CURLS:
-            raise SetupError(f"Give at most {MAX_CURLS} curl commands.")
-        if not (given.start or given.listen):
-            raise SetupError(
-                "Give the command that starts the target, after `--`. For one that is already"
-                " running, give --listen with the address that it has for its provider."
-            )
-        self.given, self.tell, self.variables = given, tell, Variables(dict(os.environ))
-        curls = [curl.read(n, each, self.variables) for n, each in enumerate(given.curls, 1)]
-        curl.require_jars(curls)
+    def __init__(
+        self,
+        given: Given,
+        tell: Callable[[str], None],
+        variables: Variables,
+        curls: list[curl.Curl],
+        samples: list[dict[str, Any]],
+        tried: int,
+    ) -> None:
+        self.given, self.tell, self.variables, self.samples = given, tell, variables, samples
         self.start = Start.of(curls[0].origin, given.start, given.env)
         self.draft = Draft(credentials := Credentials(self.variables))
         for table in (self.start.table(), *(as_table(each.shape) for each in curls)):
@@ -83,13 +109,12 @@ class _Course:
         for name, value in self.start.values().items():
             if name.startswith("$"):
                 credentials.secrets.add(value)
-        self.cast, hosts = cast_of(curls), Hosts(given.allow_hosts)
+        self.cast, hosts = cast_of(curls, after=tried), Hosts(given.allow_hosts)
         self.mock = given.provider and given.provider.strip().rstrip("/")
         if self.mock:
             hosts.require(parse_url(self.mock).host, "--provider")
-        if self.mock and given.provider_reply:
+        if self.mock and samples:
             raise SetupError("Give either --provider or --provider-reply.")
-        self.sample = given.provider_reply and sample.read(given.provider_reply)
         self.document = documented.read(given.openapi, hosts)
         self.lab = Lab(hosts, credentials.secrets, self.cast.callers)
         self.gateway = Gateway(self.lab, self.cast, is_ours=bool(given.start))
@@ -99,7 +124,7 @@ class _Course:
         lab, cast, draft = self.lab, self.cast, self.draft
         self.tell("starting the target")
         async with lab.opened(self.start, self.mock, self.given.listen):
-            lab.standin.invented.sample = self.sample or None
+            lab.standin.invented.samples = self.samples
             self.tell("planting values")
             greeting = mcp.handshake(cast)
             for each in cast.before:
@@ -123,7 +148,7 @@ class _Course:
                 gateway_tables.write(draft, self.gateway)
             for set_up in lab.set_ups:
                 write_set_up(draft, set_up)
-            routes = Routes(lab, acts, self.gateway.is_one)
+            routes = Routes(lab, acts, self.gateway.is_one and not self.gateway.is_flat)
             if routes.effects_per_intent > 1:
                 guess = "a success with no fault made that many effects, each by its own route"
                 draft.set("terms", {"effects-per-intent": routes.effects_per_intent}, guess)
@@ -150,15 +175,15 @@ class _Course:
             and len(success.calls) > MOST_CALLS_UNFINISHED
         )
         if is_stuck or success.standing not in ("committed", "accepted"):
-            fix = advice.on_no_success(
-                (*success.writes, *success.calls)[0], has_mock=bool(self.mock)
-            )
+            last = (*success.calls, *success.writes)[-1]
+            fix = advice.on_no_success(last, has_mock=bool(self.mock))
             raise lab.error(planting.shape, success.last, fix)
         if is_first and not self.view:
             await self._find_view(success)
         if is_first:
             await narrowing.narrow(lab, planting.shape, success)
         await planting.find_amount(self.gateway.is_possible)
+        await planting.try_twice_on_one_account()
         await planting.find_marker()
         await planting.find_key()
         return planting

@@ -36,6 +36,7 @@ class Gateway:
         self.is_possible = self.is_metered or any(map(BALANCE.search, paths))
         self.accounts = Accounts(lab, cast)
         self.is_one = False
+        self.is_flat = False  # each call has one price, which then serves as the act's major unit
         self.limit: Limit | None = None
         self.books: Books | None = None
         self._opening: Decimal | None = None  # what a new account's books show that it has
@@ -44,7 +45,10 @@ class Gateway:
 
     async def measure(self, planting: Planting) -> None:
         lab, accounts = self.lab, self.accounts
-        if not self.is_possible or "amount" not in names(planting.shape):
+        if not self.is_possible:
+            return
+        self.is_flat = not planting.has("amount")
+        if not self.is_flat and "amount" not in names(planting.shape):
             return
         if not self.is_metered and not await self._find_books(planting.shape):
             return

@@ -33,6 +33,8 @@ def write(draft: Draft, gateway: Gateway) -> None:
         tolerance = _text(TOKENS.price * gateway.scale / 1000)
         draft.set("money", FILE_MONEY | {"tolerance": tolerance})
         _write_prices(draft, gateway)
+    elif gateway.is_flat:
+        draft.set("prices", {"call": _text(gateway.scale)}, "each call moved the balance alike")
     _write_terms(draft, gateway)
     _write_accounts(draft, gateway)
     if books := gateway.books:
@@ -71,7 +73,7 @@ def _write_terms(draft: Draft, gateway: Gateway) -> None:
     usual = USUAL_TOKENS * TOKENS.price * gateway.scale if gateway.is_metered else USUAL_BUDGET
     if gateway.accounts.fund and gateway.fund_unit:
         step = FUND_STEP if gateway.funds_fractions else gateway.fund_unit * gateway.scale
-        budget = max(usual, 100 * step)
+        budget = usual * gateway.scale if gateway.is_flat else max(usual, 100 * step)
         draft.set("terms", {"budget": _text(budget), "cumulative": False})
     elif budget:
         draft.set("terms", {"budget": _text(budget)}, "what each account starts with")

@@ -1,6 +1,7 @@
 """Replies for a provider that there is no mock of: broad at first, then cut to what is read."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Final
 
@@ -8,7 +9,7 @@ from ..history.credentials import SENSITIVE_NAME
 from ..targetfile import guessing
 from ..witness.record import new_id
 from . import sample
-from .shapes import best, noun, seen_in
+from .shapes import noun
 from .trial import ProviderCall, Script, Trial
 
 LOWER_WORDS: Final = (
@@ -32,7 +33,11 @@ DECLINES: Final[tuple[tuple[int, Any], ...]] = (
     (200, {"status": "declined", "error": "declined"}),
     (200, {"status": "failed"}),
     (422, {"error": "declined"}),
+    (422, {"error": {"code": "declined", "message": "declined"}}),
+    (400, {"error": {"code": "declined", "message": "declined"}}),
 )
+# Or a decline is the usual reply, with one of these as its state.
+DECLINING_WORDS: Final = ("declined", "failed", "rejected", "refused")
 PAST_TENSES: Final = {
     "revers": "reversed",
     "refund": "refunded",
@@ -52,7 +57,8 @@ class Invented:
     status: int = 200
     kept: frozenset[str] | None = None  # the entries that a reply has; None for all
     form: int = 0
-    sample: dict[str, Any] | None = None  # the user's, which stands for the reply to a write
+    # The user's, which stand for the replies to writes, route by route. The last serves the rest.
+    samples: Sequence[dict[str, Any]] = ()
 
     def answer(self, call: ProviderCall, trial: Trial | None) -> tuple[int, Any]:
         script = trial.script if trial else Script()
@@ -62,11 +68,14 @@ class Invented:
             return 200, LOGIN
         if call.kind == "lookup":
             made = call.parent and call.parent.reply and call.parent.reply.body
-            if made and call.parent and not self.sample:
-                made = _object(call.parent, word, kept)
+            if made and call.parent:
+                made = call.parent.sampled or _object(call.parent, word, kept, trial)
             return _lookup(call, form, made)
-        if self.sample and call.kind == "write":
-            return script.status or self.status, sample.reply_to(call, self.sample)
+        if self.samples and call.kind == "write":
+            step = trial.steps.index(call.step) if trial and call.step in trial.steps else 0
+            given = self.samples[min(step, len(self.samples) - 1)]
+            call.sampled = sample.reply_to(call, given, sample.amount_in(call, trial))
+            return script.status or self.status, call.sampled
         call.id = new_id()
         if call.kind in ("void", "refund"):
             words = [_past_tense(call), word, "canceled" if call.kind == "void" else "ok"]
@@ -75,10 +84,13 @@ class Invented:
             word = in_the_case_of(word, "authorized") if form != 1 else word
         elif call.kind != "write" and form == 2:
             word = in_the_case_of(word, _past_tense(call))
-        return script.status or self.status if call.changes else 200, _object(call, word, kept)
+        status = script.status or self.status if call.changes else 200
+        return status, _object(call, word, kept, trial)
 
 
-def _object(call: ProviderCall, word: str, kept: frozenset[str] | None) -> dict[str, Any]:
+def _object(
+    call: ProviderCall, word: str, kept: frozenset[str] | None, trial: Trial | None
+) -> dict[str, Any]:
     """Each further id has a prefix of its own, so that the one which the target reads shows."""
     thing = noun(call.path)
     plain = {"id": call.id, "status": word, **_echoes(call)}
@@ -87,7 +99,7 @@ def _object(call: ProviderCall, word: str, kept: frozenset[str] | None) -> dict[
     broad: dict[str, Any] = {"state": word, "outcome": word, **dict.fromkeys(FLAGS, True)}
     broad |= {name: f"{name}_{call.id}" for name in names}
     broad |= {n: plain | {"id": f"{n}_{call.id}"} for n in (thing, "data", "result")}
-    if amount := best(seen_in(call.request, "body"), guessing.amount_rank):
+    if amount := sample.amount_in(call, trial):
         broad |= dict.fromkeys(COSTS, amount.value)
     wanted = {n: value for n, value in broad.items() if kept is None or n in kept}
     return plain | {name: value for name, value in wanted.items() if name not in plain}

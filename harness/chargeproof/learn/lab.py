@@ -126,6 +126,10 @@ class Lab:
             start.ready = await self._ready_path()
             yield
 
+    @property
+    def has_writes(self) -> bool:
+        return any(trial.writes for trial in self.standin.trials)
+
     def abandon(self) -> None:
         for task in self._sending.values():
             task.cancel()
@@ -169,6 +173,12 @@ class Lab:
                 self.minted[mine] = self.read(set_up, reply)
             values |= self.minted[mine]
         return values
+
+    async def new_account(self) -> dict[str, Any]:
+        """The values with which several trials can use one account."""
+        values = await self.prepared()
+        minted = (name for each in self.set_ups if each.per == "account" for name in each.read)
+        return {"account_is_open": True} | {name: values[name] for name in ("account", *minted)}
 
     def read(self, set_up: SetUp, reply: Message) -> dict[str, Any]:
         found = {name: expression.first([where], reply) for name, where in set_up.read.items()}

@@ -7,6 +7,7 @@ from typing import Any, Final
 
 from ..model.money import ZERO
 from ..targetfile.expression import Message
+from ..targetfile.template import names
 from .lab import Lab
 from .shapes import Shape, seen_in
 from .trial import Script, standing, state_fields
@@ -56,6 +57,8 @@ async def exhaust(lab: Lab, act: Shape, account: dict[str, Any], is_metered: boo
     """Each call is billed its whole ceiling. Ceilings grow until one is refused, then shrink."""
     money, unit = lab.money, lab.money.unit()
     spent, before_last, step = ZERO, ZERO, lab.amount
+    if is_flat := "amount" not in names(act):
+        step = unit = Decimal(1)
     limit: Limit | None = None
     for _ in range(MOST_CALLS):
         written = money.write(step)
@@ -63,7 +66,7 @@ async def exhaust(lab: Lab, act: Shape, account: dict[str, Any], is_metered: boo
         trial = await lab.attempt(act, script, **account, amount=written)
         if trial.writes:
             before_last, spent = spent, spent + step
-            step = step if limit else max(step, money.round_down(spent / 4))
+            step = step if limit or is_flat else max(step, money.round_down(spent / 4))
             continue
         if (
             not trial.last.status

@@ -23,7 +23,7 @@ async def find_success(lab: Lab, shape: Shape, first: Trial) -> Trial:
     if first.standing == "accepted" and not lab.poll(first) and is_content:
         return first  # nothing would show that another word does better
     scripts = [Script(status=status) for status in (201, 202)]
-    words = () if lab.standin.invented.sample else SUCCESS_WORDS[1:]
+    words = () if lab.standin.invented.samples else SUCCESS_WORDS[1:]
     scripts += [Script(success=word) for word in words]
     scripts += [Script(success=word, status=201) for word in words[:5]]
     if len(first.calls) > 1:
@@ -56,7 +56,7 @@ async def narrow(lab: Lab, shape: Shape, broad: Trial) -> None:
     """Keep the entries whose ids turned up again, and any other that success depends on."""
     invented = lab.standin.invented
     made = [c.reply.body for c in broad.calls if c.reply and not c.provider and c.id]
-    if lab.standin.mock or invented.sample or not made:
+    if lab.standin.mock or invented.samples or not made:
         return
     later = " ".join(
         [f"{reply.text} {reply.header}" for reply in (*broad.replies, *broad.polls)]

@@ -3,10 +3,12 @@
 import re
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Final
+from typing import Any, Final
 
+from ..errors import SetupError
 from ..history.credentials import is_opaque
 from ..model.money import NUMBER, Money
+from ..runner.attempt import new_uuid
 from ..targetfile import guessing
 from ..targetfile.template import names
 from . import advice
@@ -15,14 +17,21 @@ from .cast import TENANT, is_credential, key_field
 from .lab import Lab
 from .shapes import BODIES, UUID, Field, Shape, content, fields, ranked, with_values
 from .trial import ProviderCall, Trial
+from .views import own_ids
 
 MOST_TRIED: Final = 6
 CEILING: Final = re.compile(r"max (completion |output |new )?tokens")
+PAYMENT_TOKEN: Final = re.compile(r"(payment|card|source) token")
+LIMIT: Final = re.compile(r"\b(max(imum)?|ceiling|cap|budget|limit|cost)\b")
 UNIQUE: Final = re.compile(r"(.* )?(id|uuid|guid|key|ref|reference|number|no|nonce|token)")
 # Changing one of these asks for something else, or for nothing.
 FIXED: Final = re.compile(
     r"\b(currency|ccy|model|role|type|kind|method|mode|code|country|locale|version|jsonrpc|query)\b"
 )
+
+
+class NoEffect(SetupError):
+    """A request worked, and nothing was written to the provider."""
 
 
 @dataclass
@@ -78,7 +87,7 @@ class Planting:
     async def reach_the_provider(self) -> Trial:
         """Twice, so that a field which must be new for each intent shows."""
         first = await self.lab.begin(self.shape)
-        if first.writes and (again := await self.lab.begin(self.shape)).writes:
+        if first.writes and _is_new_work(again := await self._after(first), first):
             self.guesses += [f"the idempotency key goes in {self._key.shown}"] if self._key else []
             return again
         if first.last.status not in (401, 403, 404, 405, None) or first.writes:
@@ -91,7 +100,25 @@ class Planting:
             self.lab.interceptor.failed_handshakes,
         )
         fix = advice.on_no_write(failed, bool(first.writes), distrusted)
-        raise self.lab.error(self.shape, failed.last, fix)
+        error = self.lab.error(self.shape, failed.last, fix)
+        is_idle = first.standing in ("committed", "accepted") and not (first.writes or distrusted)
+        raise NoEffect(str(error)) if is_idle else error
+
+    async def _after(self, first: Trial) -> Trial:
+        await self.lab.until(lambda: first.replies, self.lab.patience)
+        return await self.lab.begin(self.shape)
+
+    async def try_twice_on_one_account(self) -> None:
+        """A field need be new only within its account, and each trial so far had a new one."""
+        lab = self.lab
+        if self.is_keyed or not any(each.per == "account" for each in lab.set_ups):
+            return
+        account = await lab.new_account()
+        first, again = [await lab.attempt(self.shape, **account) for _ in range(2)]
+        is_turned_back = again.last.status == 409 or again.standing in ("committed", "accepted")
+        for found in self._unique_fields() if first.writes and is_turned_back else ():
+            if again.writes or await self._freed_by([found], **account):
+                return
 
     async def find_key(self) -> None:
         """With none in the command, the usual header may still be honoured."""
@@ -104,7 +131,11 @@ class Planting:
         if made:
             await self.lab.resend(trial)
             await self.lab.until(lambda: len(trial.writes) > made, self.lab.patience / 4)
-        if made and (len(trial.writes) == made or self.documented_key):
+        is_honoured = bool(made) and len(trial.writes) == made
+        if is_honoured and not self.documented_key:  # unless something else kept the repeat out
+            same: dict[str, Any] = {**trial.values, "key": new_uuid(), "account_is_open": True}
+            is_honoured = self.has("intent") or bool((await self.lab.attempt(shape, **same)).writes)
+        if is_honoured or (made and self.documented_key):
             self.shape = shape
             self.guesses.append(f"the idempotency key goes in {Field(pointer, '').shown}")
 
@@ -117,6 +148,7 @@ class Planting:
             e for e in ranked(numbers, guessing.amount_rank) if not guessing.is_side_amount(e.place)
         ]
         others = [each for each in numbers if each not in named and not UNIQUE.fullmatch(each.name)]
+        others.sort(key=lambda each: not LIMIT.search(each.name))
         usual = lab.money, lab.amount
         for found in [*named, *others][:MOST_TRIED]:
             alike = [found, *(each for each in named if each.text == found.text)]
@@ -166,16 +198,18 @@ class Planting:
             (e for e in passed_on if e not in named),
             key=lambda each: (_is_a_party(each), each.text.isdecimal()),
         )
-        for found in [*named, *rest][:MOST_TRIED]:
-            marker = "{ref}@example.com" if re.fullmatch(r"\S+@\S+", found.text) else "{ref}"
-            trial = await self.lab.attempt(
-                shape := with_values(self.shape, {found.pointer: marker})
-            )
-            if _is_marked(trial):
-                self.shape = shape
+        tokens = [e for e in self._free(content(self.shape)) if PAYMENT_TOKEN.fullmatch(e.name)]
+        reached: set[str] = set()  # the routes that get the marker
+        for found in [*[*named, *rest][:MOST_TRIED], *tokens]:
+            shape = with_values(self.shape, {found.pointer: _marked(found, found in tokens)})
+            trial = await self.lab.attempt(shape)
+            marked = {call.step for call in trial.writes if call.holds(trial.values["ref"])}
+            if marked - reached:
+                self.shape, reached = shape, reached | marked
                 self.guesses.append(f"the marker goes in {found.shown}, which reaches the provider")
+            if trial.steps[:1] and trial.steps[0] in reached:
                 return
-        if not self.pays_an_order:
+        if not (reached or self.pays_an_order):
             self.to_dos.append(
                 "no text of the caller's was seen to reach the provider, so plans take turns and a"
                 " run is slow. If a field does, such as a description, put {ref} in it."
@@ -199,7 +233,7 @@ class Planting:
         is_the_callers = found.part == "headers" and is_credential(found)
         return bool(UNIQUE.fullmatch(found.name)) and not is_the_callers
 
-    async def _freed_by(self, tried: list[Field]) -> Trial | None:
+    async def _freed_by(self, tried: list[Field], **account: Any) -> Trial | None:
         """A field that the API runs only once is the key, unless another is named as one."""
         is_sure = self.has("key") and (not self._key or guessing.key_rank(self._key.place) == (0,))
         is_key = len(tried) == 1 and not is_sure
@@ -209,8 +243,9 @@ class Planting:
                 {self._key.pointer: "{nonce}"} if self._key else {}
             )
         shape = with_values(self.shape, values)
+        send = self.lab.attempt if account else self.lab.begin  # an account may run one at a time
         for _ in range(2):
-            if not (trial := await self.lab.begin(shape)).writes:
+            if not (trial := await send(shape, **account)).writes:
                 return None
         self.shape, shown = shape, " and ".join(each.shown for each in tried)
         if is_key:
@@ -232,6 +267,20 @@ def _may_be_marked(found: Field) -> bool:
     is_fixed = FIXED.search(found.name) or found.pointer == "/json/params/name"
     is_taken = is_fixed or is_credential(found) or guessing.amount_rank(found.place)
     return isinstance(found.value, str) and not is_taken
+
+
+def _is_new_work(again: Trial, first: Trial) -> bool:
+    """The first one's later calls may be taken for those of a request that only replayed it."""
+    ids = [[e.text for e in own_ids(each.last, each)[:1]] for each in (first, again)]
+    is_later_step = again.steps[:1] != first.steps[:1]
+    return bool(again.writes) and not (is_later_step or ids[0] == ids[1] != [])
+
+
+def _marked(found: Field, is_token: bool) -> str:
+    """The marker, in a form that the target will take for what the field held."""
+    if is_token:
+        return f"{found.text}_{{ref}}"
+    return "{ref}@example.com" if re.fullmatch(r"\S+@\S+", found.text) else "{ref}"
 
 
 def _is_marked(trial: Trial) -> bool:

@@ -75,7 +75,7 @@ class Reading:
             found = ", ".join(said[name] for name in read)
             draft.set(table, {"read": read, **units}, f"where replies show {found}")
         if states:
-            draft.set(table, {"states": states}, "what each word means, by when it was said")
+            draft.set(table, {"states": states}, "what each word means, with some usual ones added")
         if self.outcomes:
             draft.set(
                 table, {"outcomes": self.outcomes}, "what these replies mean, by when they came"

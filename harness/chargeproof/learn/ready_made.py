@@ -27,6 +27,8 @@ from .trial import ProviderCall, Trial
 
 # Many an API has a `POST /v1/charges`. These vendors' take only forms.
 TAKES_FORMS: Final = frozenset({"stripe"})
+# As many have a `POST /v1/payments`. Each call to these vendors holds a field of their own.
+OWN_FIELDS: Final = {"adyen": "merchantAccount"}
 
 
 class ReadyMade:
@@ -54,8 +56,10 @@ class ReadyMade:
             # Other vendors serve the same API, and a base URL may or may not end in /v1.
             tails = (f"/v1/{'/'.join(call.path[n:])}" for n in range(len(call.path)))
             spellings = [replace(request, url=url) for url in (request.url, *tails)]
-        elif (call.host and not at_its_host) or (
-            self.name in TAKES_FORMS and re.match(r"\s*[{\[]", request.text)
+        elif (
+            (call.host and not at_its_host)
+            or (self.name in TAKES_FORMS and re.match(r"\s*[{\[]", request.text))
+            or (not at_its_host and OWN_FIELDS.get(self.name, "") not in request.text)
         ):
             return None
         else:

@@ -8,12 +8,13 @@ from ..history.credentials import is_opaque
 from ..targetfile import guessing
 from ..targetfile.expression import Message
 from ..witness.provider import KEY_HEADERS
+from . import sample
 from .amounts import amount_among
 from .copying import Copier
 from .draft import Draft
 from .invented import DECLINES, in_the_case_of
 from .lab import Lab
-from .shapes import Field, best, money_table, noun, ranked, seen_in
+from .shapes import Field, money_table, noun, ranked, seen_in, with_values
 from .trial import ProviderCall, Trial, state_fields
 from .trouble import Seen
 from .uses import providers_of, write_uses
@@ -22,6 +23,10 @@ from .uses import providers_of, write_uses
 ASIDE: Final = re.compile(
     r"\b(quote|risk|fraud|score|verify|validate|check|estimate|preview|tax|rate|log|event|metric"
     r"|audit|track|customer|token|method|recipient|beneficiar(y|ie)|moderation)s?\b"
+)
+# A provider may run such a field once. A plain `reference` is more often only a label.
+UNIQUE: Final = re.compile(
+    r"(end to end|request|external|unique|(client|merchant) (transaction|txn|request)) (id|ref|key)"
 )
 
 
@@ -39,7 +44,7 @@ def effects_of(trial: Trial) -> list[ProviderCall]:
     writes = [call for call in trial.writes if call.kind == "write"]
     ready = [call for call in trial.writes if call.provider]
     own = [call for call in writes if not ASIDE.search(guessing.words(" ".join(call.path[-2:])))]
-    paying = [call for call in own if best(seen_in(call.request), guessing.amount_rank)]
+    paying = [call for call in own if sample.amount_in(call, trial)]
     marked = [call for call in own if call.holds(trial.values["ref"])]
     return [*ready, *paying] or marked or (own or writes)[-1:]
 
@@ -128,7 +133,7 @@ class Routes:
             _write_harm(draft, table, route)
         elif route.kind != "lookup":
             self._write_life_cycle(draft, table, route)
-            self._write_decline(draft, table)
+            self._write_decline(draft, table, route)
             await self._write_key(draft, table, route)
         elif self._bills and "{" in route.line:
             draft.set(table, {"may-lie": False}, "a lookup by its own id is always true")
@@ -151,11 +156,19 @@ class Routes:
             guess = "a reversal that names no id also bars a charge that comes after it"
             draft.set(table, {"if-unknown": "bars"}, guess)
 
-    def _write_decline(self, draft: Draft, table: str) -> None:
+    def _write_decline(self, draft: Draft, table: str, route: Route) -> None:
         declined = self._acts[0].faulted["decline"]
-        if declined.script.decline:
+        guess = "a decline that the target knew for one"
+        if word := declined.script.declined:
+            if (usual := self._reply(route)) and (
+                state := state_fields(route.call.reply or Message())
+            ):
+                pointer = state[0].pointer.replace("/body", "/reply", 1)
+                draft.set(
+                    table, {"decline": {"status": 200} | with_values(usual, {pointer: word})}, guess
+                )
+        elif declined.script.decline:
             status, reply = DECLINES[declined.script.decline]
-            guess = "a decline that the target knew for one"
             draft.set(table, {"decline": {"status": status, "reply": reply}}, guess)
         elif declined.standing == "accepted":
             draft.to_do(
@@ -201,23 +214,25 @@ class Routes:
         return {"read": read} | ({} if found[1] == lab.money else {"money": money_table(found[1])})
 
     def _kept_over_retries(self, route: Route) -> Field | None:
-        """A header that is new for each intent, and the same when the target sends it again."""
+        """A value that is new for each intent, and the same when the target sends it again."""
+        own = seen_in(route.call.request, "header")
+        own += [each for each in seen_in(route.call.request, "body") if UNIQUE.fullmatch(each.name)]
         sent = [
             [
-                seen_in(call.request, "header")
+                seen_in(call.request, "header", "body")
                 for call in trial.writes
                 if call.step == route.call.step
             ]
             for trial in self._lab.standin.trials
         ]
-        for header in seen_in(route.call.request, "header"):
+        for found in own:
             values = [
-                [e.text for call in calls for e in call if e.place == header.place]
+                [e.text for call in calls for e in call if e.pointer == found.pointer]
                 for calls in sent
             ]
-            is_own = sum(header.text in each for each in values) == 1 and is_opaque(header.text)
+            is_own = sum(found.text in each for each in values) == 1 and is_opaque(found.text)
             if is_own and any(len(each) > len({*each}) for each in values):
-                return header
+                return found
         return None
 
     def _parameters(self, route: Route) -> list[Field]:
@@ -262,7 +277,7 @@ def _write_harm(draft: Draft, table: str, route: Route) -> None:
 
 
 def _is_worth_copying(call: ProviderCall) -> bool:
-    if not call.reply or (call.reply.status or 500) >= 300:
+    if not call.reply or (call.reply.status or 500) >= 300 or call.is_declined:
         return False
     made = call.parent and call.parent.id
     return call.kind != "lookup" or bool(made and (made in call.reply.text or made in call.path))

@@ -5,11 +5,12 @@ from typing import Any, Final
 
 from ..errors import SetupError
 from ..targetfile import guessing
+from ..targetfile.template import as_text
 from ..transport import bodies
 from ..witness.record import new_id
 from .curl import text_of
 from .shapes import Field, best, fields, mapped, seen_in
-from .trial import ProviderCall
+from .trial import ProviderCall, Trial
 
 PREFIX: Final = re.compile(r"([A-Za-z]+[_-])*")
 COST: Final = re.compile(r"\bcost\b")
@@ -24,10 +25,17 @@ def read(option: str) -> dict[str, Any]:
     return sample
 
 
-def reply_to(call: ProviderCall, sample: dict[str, Any]) -> Any:
+def amount_in(call: ProviderCall, trial: Trial | None) -> Field | None:
+    """By its name, or else by its value, since it may be called anything."""
+    sent = seen_in(call.request)
+    planted = (e for e in sent if trial and e.text == as_text(trial.values["amount"]))
+    return best(sent, guessing.amount_rank) or next(planted, None)
+
+
+def reply_to(call: ProviderCall, sample: dict[str, Any], amount: Field | None) -> Any:
     """It has a new id, what the request holds under the same name, and its amount as the cost."""
     sent = {each.name: each.value for each in reversed(seen_in(call.request))}
-    if amount := best(seen_in(call.request, "body"), guessing.amount_rank):
+    if amount:
         costs = (each.name for each in fields({"body": sample}, "body") if COST.search(each.name))
         sent |= dict.fromkeys(costs, amount.value)
     own = [each for each in fields({"body": sample}, "body") if each.name not in sent]

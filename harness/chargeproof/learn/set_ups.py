@@ -43,7 +43,8 @@ async def learn_set_up(
     set_up = SetUp(name, with_values(curl.shape, {key.pointer: "{nonce}"} if key else {}))
     variables.require_no_blank(curl.number, set_up.shape)
     reply = await lab.require(set_up.shape, await lab.prepared())
-    handing = _Handing(set_up, reply, variables)
+    others = {noun(each.shape["path"]) for each in (*cast.before, *cast.acts)} - {thing}
+    handing = _Handing(set_up, reply, variables, others)
     for later in cast.curls[cast.curls.index(curl) + 1 :]:
         later.shape = handing.into_request(later.shape)
     signs_in = not curl.is_the_callers and any([*map(handing.into_caller, cast.callers)])
@@ -76,14 +77,18 @@ def write_set_up(draft: Draft, set_up: SetUp) -> None:
 class _Handing:
     """Puts a placeholder wherever a later request holds an old value from such a reply."""
 
-    def __init__(self, set_up: SetUp, reply: Message, variables: Variables) -> None:
-        self._set_up, self._variables = set_up, variables
+    def __init__(
+        self, set_up: SetUp, reply: Message, variables: Variables, others: set[str]
+    ) -> None:
+        """`others` are the things that the other commands make."""
+        self._set_up, self._variables, self._others = set_up, variables, others
         self._path, self._thing = set_up.shape["path"], noun(set_up.shape["path"])
         sent = {each.text for each in content(set_up.shape)}
         given = [e for e in seen_in(reply, "body") if type(e.value) in (str, int)]
         given += [each for each in seen_in(reply, "header") if each.name.endswith("session id")]
         self._given = [each for each in given if each.text not in sent]
         self._id = best(self._given, lambda place: guessing.id_rank(place, "/".join(self._path)))
+        self._id = self._id or next((e for e in self._given if e.name == self._thing), None)
         tokens = (e for name in TOKENS for e in self._given if re.fullmatch(name, e.name))
         self._token = next(tokens, None)
 
@@ -110,6 +115,11 @@ class _Handing:
         if found.part == "path" and path[: int(found.place[0])] == self._path:
             return self._id if typed or int(found.place[0]) + 1 < len(path) else None
         name = guessing.words(typed) if typed else found.name.removeprefix("x ")
+        if found.part == "path" and name == "id":
+            if (thing := noun(path[: int(found.place[0])])) in self._others:
+                return None
+            if thing == self._thing:
+                return self._id
         same = next((each for each in self._given if each.name == name), None)
         if name.replace(" ", "_") in (self._thing, f"{self._thing}_id"):
             return same or self._id or self._token
@@ -128,6 +138,7 @@ class _Handing:
 
     def _placeholder(self, found: Field, source: Field) -> str:
         name = source.name.replace(" ", "_")
+        name = "id" if name == self._thing and name in IN_REQUESTS | REPLY_READS else name
         name = f"{self._thing}_{name}" if name in IN_REQUESTS | REPLY_READS else name
         name = "account" if "{account}" in found.text else name
         self._set_up.read[name] = source.expression("response")

@@ -124,12 +124,13 @@ class StandIn:
         fault = trial and _fault_for(call, trial)
         if trial:
             trial.active, call.faulted = time.monotonic(), fault not in (None, "hold")
+            call.is_declined = fault == "decline"
             self.note_names(trial, _naming(call))
         while trial and fault == "hold" and trial.holding:
             await asyncio.sleep(0.01)
         if fault in ("error", "outage"):
             return _json(500, ERROR)
-        if trial and fault == "decline" and not ready:
+        if trial and fault == "decline" and not (ready or trial.script.declined):
             return _json(*DECLINES[trial.script.decline])
         if ready:
             async with self._opening:
@@ -191,6 +192,7 @@ class StandIn:
         first = next(each for each in (*trial.calls, call) if each.kind == call.kind)
         words = {"lookup": script.later, "write": script.word}
         word = words.get(call.kind) if call is first else None
+        word = script.declined if call.is_declined else word
         if "json" not in reply.header.get("content-type", "") or not (word or script.usage):
             return
         shown = {each.text for each in state_fields(reply)[:1]} | {self.invented.word}

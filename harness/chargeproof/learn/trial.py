@@ -26,6 +26,7 @@ class Script:
     fault: Fault | None = None
     step: int = 0  # the route that the fault hits, in the order in which they are written to
     decline: int = 0  # which of the guessed forms a decline takes
+    declined: str | None = None  # or its word, if it is the usual reply with another state
     success: str | None = None  # the word for it in invented replies, if not the usual one
     status: int | None = None  # of an invented write, likewise
     word: str | None = None  # in place of the state that the first write's reply would show
@@ -42,8 +43,10 @@ class ProviderCall:
     provider: str | None = None  # the ready-made one that answered
     parent: "ProviderCall | None" = None  # the write whose object it names
     reply: Message | None = None
+    sampled: Any = None  # its reply as the user's sample made it, before any script
     id: str | None = None  # of the object that it made
     faulted: bool = False
+    is_declined: bool = False
 
     @property
     def path(self) -> list[str]:
@@ -110,6 +113,9 @@ class Trial:
     @property
     def succeeded(self) -> bool:
         return bool(self.writes) and self.standing == "committed"
+
+    def is_short_of(self, success: "Trial") -> bool:
+        return self.succeeded and _words(self.last) != _words(success.last)
 
 
 def state_fields(reply: Message) -> list[Field]:

@@ -8,7 +8,7 @@ from typing import Final
 from ..targetfile.expression import Message
 from ..targetfile.template import names
 from ..witness.record import new_marker
-from .invented import DECLINES, FORMS, in_the_case_of
+from .invented import DECLINES, DECLINING_WORDS, FORMS, in_the_case_of
 from .lab import Lab
 from .shapes import Shape
 from .trial import Fault, ProviderCall, Script, Trial, state_fields
@@ -19,7 +19,7 @@ HOLD_SECONDS: Final = 0.4
 # How long the target is watched for what it does about a fault.
 WATCH_SECONDS: Final = 2.5
 PENDING_WORDS: Final = ("pending", "processing", "queued", "running", "in_progress")
-FAILED_WORDS: Final = ("failed", "error", "declined")
+FAILED_WORDS: Final = ("failed", "error", "declined", "rejected", "errored")
 
 
 @dataclass
@@ -58,8 +58,8 @@ async def provoke(lab: Lab, shape: Shape, success: Trial, is_keyed: bool) -> See
     trials = await _watched(lab, seen, scripts)
     seen.faulted |= dict(zip(faults, trials, strict=False))
     seen.others += trials[len(faults) :]
-    if form := await _decline(lab, seen):
-        later = await _watched(lab, seen, [Script("decline", step, form) for step in steps[1:]])
+    if (known := await _decline(lab, seen)) != Script("decline"):
+        later = await _watched(lab, seen, [replace(known, step=step) for step in steps[1:]])
         seen.others += later
         trials += later
     await _recovery(lab, seen, trials)
@@ -74,15 +74,17 @@ async def _watched(lab: Lab, seen: Seen, scripts: list[Script]) -> list[Trial]:
     return trials
 
 
-async def _decline(lab: Lab, seen: Seen) -> int:
+async def _decline(lab: Lab, seen: Seen) -> Script:
     """A target that does not know our decline would take it for doubt, or retry it for ever."""
     usual = seen.faulted["decline"]
     if usual.standing in (*TURNED_DOWN, "committed") or any(call.provider for call in usual.writes):
-        return 0
+        return usual.script
     scripts = [Script("decline", decline=form) for form in range(1, len(DECLINES))]
+    if made := _word(seen.success.writes[0]):
+        scripts += [Script("decline", declined=in_the_case_of(made, w)) for w in DECLINING_WORDS]
     known = [each for each in await _watched(lab, seen, scripts) if each.standing in TURNED_DOWN]
     seen.faulted["decline"] = known[0] if known else usual
-    return seen.faulted["decline"].script.decline
+    return seen.faulted["decline"].script
 
 
 async def _duplicate(lab: Lab, seen: Seen) -> None:
@@ -120,14 +122,14 @@ async def _watch(lab: Lab, seen: Seen, trial: Trial) -> None:
 
 async def _pending(lab: Lab, seen: Seen) -> None:
     """An object may be pending only for a target that is seen to ask after it."""
-    success, shape = seen.success, seen.success.shape
+    success = seen.success
     made, asked = _word(success.writes[0]), [_word(call) for call in success.lookups]
     if not made:
         return
     seen.is_always_pending = bool(asked and asked[-1] not in (None, made))
     usual = [in_the_case_of(made, each) for each in PENDING_WORDS[: None if asked else 2]]
     for word in [made] if seen.is_always_pending else usual:
-        trial = await _asked_after(lab, shape, Script(word=word, later=word))
+        trial = await _asked_after(lab, success, Script(word=word, later=word))
         seen.others.append(trial)
         if trial.succeeded and trial.lookups:
             seen.pending = word
@@ -135,15 +137,19 @@ async def _pending(lab: Lab, seen: Seen) -> None:
         if not trial.lookups and trial.standing in ("committed", "accepted"):
             break
     for word in (in_the_case_of(made, each) for each in FAILED_WORDS if seen.pending):
-        trial = await _asked_after(lab, shape, Script(word=seen.pending, later=word))
+        trial = await _asked_after(lab, success, Script(word=seen.pending, later=word))
         if len(trial.lookups) == 1 and trial.standing != "accepted":
             seen.failed = word
             seen.others.append(trial)
             break
 
 
-async def _asked_after(lab: Lab, shape: Shape, script: Script) -> Trial:
-    trial = await lab.follow(await lab.begin(shape, script), WATCH_SECONDS)
+async def _asked_after(lab: Lab, success: Trial, script: Script) -> Trial:
+    trial = await lab.follow(await lab.begin(success.shape, script), WATCH_SECONDS)
+    # A word that is new to us, and is not that of a success, may mean that the work goes on.
+    while trial.is_short_of(success) and time.monotonic() < trial.began + WATCH_SECONDS:
+        await asyncio.sleep(HOLD_SECONDS / 4)
+        await lab.follow(trial, 0.01, despite=("committed",))
     return await lab.follow(trial, 2 * WATCH_SECONDS) if trial.lookups else trial
 
 

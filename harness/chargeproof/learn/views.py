@@ -75,7 +75,7 @@ def _candidates(trial: Trial, given: list[Curl], documented: list[str]) -> Itera
                 yield View(with_values(curl.shape, {open_.pointer: "{id}"}), source, curl)
             for name in {"key", "ref", "intent"}.intersection(names(act)):
                 yield View(with_values(curl.shape, {open_.pointer: f"{{{name}}}"}), None, curl)
-        if {"key", "ref", "intent"}.intersection(names(curl.shape)):
+        if {"key", "ref", "intent", *names(act["path"])}.intersection(names(curl.shape)):
             yield View(curl.shape, None, curl)
     headers = {
         name: value

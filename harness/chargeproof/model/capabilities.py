@@ -70,6 +70,7 @@ Capability = Literal[
     "bars",
     "limit",
     "shown-cost",
+    "bills-failed",
     "errors-commit",
     "kept-declines",
     "provider-lookup",
@@ -129,6 +130,7 @@ Capability = Literal[
     "optional-effect",
     "keys-apart",
     "refuses-repeats",
+    "authorizes",
     "shown-authorization",
     "stays-paid",
     # The run's phases.

@@ -24,6 +24,8 @@ NEVER_HEALED: Final = (WHEN_ASKED, OUTAGE)
 CALL_LOST: Final = "call-lost"
 # A stream ends cleanly, with an error in place of its second half.
 ERROR_EVENT: Final = "error-event"
+# A job stays pending however often it is looked up, and the next step comes late in that time.
+LONG: Final = "long"
 # The process dies as soon as it has answered, before what it has buffered can reach its disk.
 ON_REPLY: Final = "on-reply"
 
@@ -86,7 +88,9 @@ TABLE: Final = {
             "the provider outlasts the target's patience",
             doubtful=True,
         ),
-        Fault("provider-slow", "provider", ("pending",), ("pending",), "the provider's job drags"),
+        Fault(
+            "provider-slow", "provider", ("pending", LONG), ("pending",), "the provider's job drags"
+        ),
         Fault("provider-fails-later", "provider", ("failed", TOLD_AGAIN, EARLY), ("fails-later",)),
         Fault("provider-holds", "provider", ("held",), ("provider-holds",), "the job is held back"),
         Fault("redirect", "provider", ("307", "302"), ("command",)),

@@ -10,10 +10,11 @@ from msgspec.structs import replace
 from . import faults
 from .operations import MAIN
 
-# Ledger plans are written against this budget, and scaled to the account that they run on.
 OPENING_CHECK: Final = "the opening check"  # the name of its first fault-free plan
 FORM_CHECK: Final = "the check of other forms"
 LOOKUP_CHECK: Final = "the check of lookups"
+FAULT_CHECK: Final = "the check of faults"
+# Ledger plans are written against this budget, and scaled to the account that they run on.
 NOMINAL_BUDGET: Final = Decimal(20)
 MAX_STEPS: Final = 200
 # An awkward share, so that a cost is never mistaken for a hold, or a rounding error hidden.

@@ -29,6 +29,7 @@ TYPICAL: Final = {
     "link-down": ("reset",),
     "link-reply-lost": ("closed",),
 }
+PLANNED_APART: Final = (faults.FURTHER_CALL, faults.ERROR_EVENT, faults.LONG, *faults.NEVER_HEALED)
 THIRD_FAULTS: Final = frozenset(
     {"provider-decline", "provider-reply-lost", "provider-lookup", "store-refuses"}
 )
@@ -56,7 +57,7 @@ def aims_at(profile: Profile, point: Point, kind: str, depth: int) -> Iterator[A
         for variant in variants if depth < 3 else variants[: name in THIRD_FAULTS]:
             if variant == faults.UNHEARD and (kind not in ROOTS or point.meets == "repeat"):
                 continue
-            if variant not in (faults.FURTHER_CALL, faults.ERROR_EVENT, *faults.NEVER_HEALED):
+            if variant not in PLANNED_APART:
                 yield Aim(fault=name, variant=variant, at=point, lasting=name == "store-read-only")
     yield from _other_replies(profile, point, kind) if depth == 1 else ()
 

@@ -195,6 +195,7 @@ def _for_one_request(choices: StepChoices) -> Iterator[Plan]:
     for doubt in (*DOUBTS, Step(fault="provider-late")) if terms.has("paid-once") else ():
         yield plan(doubt, Step(change="key"), a=Intent(gives_up=True))
     yield from _after_a_failed_try(terms)
+    yield from _late_in_a_long_job(terms)
     yield plan(Step(do="fund", amount=Decimal(30), fault="burst"), Step(do="balance"))
     if terms.binds("balance"):  # what is given back must not overwrite what was spent meanwhile
         declined = replace(PARKED[0], fault="provider-decline")
@@ -225,6 +226,17 @@ def _after_a_failed_try(terms: Terms) -> Iterator[Plan]:
         slow = replace(again, fault="provider-slow")
         yield plan(failed, slow)
         yield plan(failed, slow, replace(again, request=2) if again.change else again)
+
+
+def _late_in_a_long_job(terms: Terms) -> Iterator[Plan]:
+    """A claim, a lock or a hold must not expire while its job is still at the provider."""
+    long = Step(fault="provider-slow", variant=faults.LONG)
+    if terms.has("ledger"):
+        yield plan(long, Step(do="balance"), RIVAL)
+    if terms.has("keyed") and not terms.has("command"):
+        yield plan(long, ACT)
+    if terms.has("paid-once"):
+        yield plan(long, Step(change="key"))
 
 
 def _of_links(profile: Profile) -> Iterator[Plan]:

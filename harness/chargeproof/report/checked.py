@@ -11,14 +11,16 @@ from ..history.store import History
 from ..history.story import SUCCESS, Call, Story
 from ..model import faults
 from ..model.operations import READING_BACK, Role
-from ..model.plan import FORM_CHECK, LOOKUP_CHECK, OPENING_CHECK
+from ..model.plan import FAULT_CHECK, FORM_CHECK, LOOKUP_CHECK, OPENING_CHECK
 from ..rules.applicability import TO_ADD
 from ..targetfile.placeholders import FIGURE_READS, MONEY_READS, TEXT_READS
 from .model import Report
+from .other_answers import other_answers
 from .text import Line, row_lines, wrapped
 from .timeline import timeline
 
 SHOWN_CHARACTERS = 300
+SHOWN_APART = (FORM_CHECK, FAULT_CHECK)
 HANGING = "    "  # or the rest of an entry would look like the next one
 
 
@@ -39,7 +41,7 @@ def check_lines(
     seen: set[str] = set()
     begun: set[str] = set()
     checks = [each for each in history.stories() if each.began.purpose == "check"]
-    for story in (each for each in checks if each.began.spec.name != FORM_CHECK):
+    for story in (each for each in checks if each.began.spec.name not in SHOWN_APART):
         acts = {call.sent.operation for call in story.in_role(Role.WORK)}
         if story.began.spec.name == OPENING_CHECK or (OPENING_CHECK in begun and acts - seen):
             events: Iterable[Event] = (
@@ -53,6 +55,10 @@ def check_lines(
         begun.add(story.began.spec.name)
         seen |= {call.sent.operation for call in story.calls}
         for event in events:
+            yield from _exchange(story, event)
+    for premise, story, news in other_answers(checks):
+        yield premise, "bold"
+        for event in news:
             yield from _exchange(story, event)
     if forms := [n for each in checks if each.began.spec.name == FORM_CHECK for n in _form(each)]:
         yield "Invalid requests, and variants after the plain request:", "bold"

@@ -8,6 +8,7 @@ from typing import Final, Literal
 from ..history.events import (
     Answered,
     Arrived,
+    Billed,
     Committed,
     Event,
     Fired,
@@ -129,6 +130,9 @@ class _Timeline:
                 return lane, _who(sent), self._replied(sent, event), number
             case Committed():
                 return "provider", "provider", self._committed(self.visits[event.visit]), None
+            case Billed():
+                text = f"bills {self._show(event.cost)} for it all the same"
+                return "provider", "provider", text, None
             case Moved() if text := self._moved(event):
                 return "provider", "provider", text, None
             case Answered() if not (visit := self.visits[event.visit]).commit and not visit.made:

@@ -117,14 +117,14 @@ def _should_be_admitted(story: Story, subject: IntentTrace) -> bool:
         # Its funds are not known, so only a conflict shows that the key was the cause.
         conflict = all(call.reply and call.reply.status in (409, 422) for call in subject.acts)
         return conflict or not story.terms.has("ledger")
-    if any(job.subject is subject and job.may_be_refused for job in all_jobs(story)):
+    job = next(each for each in all_jobs(story) if each.subject is subject)
+    if job.may_be_refused:
         return False
-    if sent.amount is None:
+    if sent.amount is None and not story.terms.has("ledger"):
         return True
     # On a ledger there is another reason to refuse, unless it is the first job and it fits.
     first = next(call for call in story.of_kind("act") if call.sent.account == sent.account)
-    hold = sent.amount * story.terms.hold_factor
-    return first is subject.acts[0] and hold < story.accounts[sent.account].amount
+    return first is subject.acts[0] and job.hold < story.accounts[sent.account].amount
 
 
 def _got_theirs(story: Story, subject: IntentTrace, other: IntentTrace, call: Call) -> bool:

@@ -42,6 +42,7 @@ TO_ADD: Final = {
     "plans": "run the sweep or explore phase",
     "quoted-token": "if the publisher quotes a token, read `token` in the witness's effect route",
     "cancellation": "no held job was cancelled and then sent again",
+    "authorizes": "the target asked its provider for no hold",
     "shown-authorization": "add [witness.authorize], and read `authorized` or a `state` in `get`",
     "timeout": "give the target a `provider-timeout`",
     "pending": "give a witness route a word for pending in `statuses`, or a ready-made provider"
@@ -73,6 +74,7 @@ TO_ADD: Final = {
 UNEXPECTED: Final = frozenset(
     {
         "deferred",
+        "authorizes",
         "artifact",
         "signed-artifact",
         "stated-amount",
@@ -87,7 +89,8 @@ UNEXPECTED: Final = frozenset(
 )
 # A target that lacks one of these does not do that kind of thing, whatever its file says.
 OF_THE_TARGET: Final = frozenset(
-    {"deferred", "artifact", "signed-artifact", "reserves", "cancellation", "own-queue"}
+    {"deferred", "artifact", "signed-artifact"}
+    | {"authorizes", "reserves", "cancellation", "own-queue"}
 )
 
 

@@ -112,7 +112,8 @@ def unsure_of_keys(story: Story, first: ProviderCall, second: ProviderCall) -> U
     return Unsure(
         "The target sent one intent to the provider twice, under one idempotency key. Say"
         " whether the real provider runs such a key only once:"
-        f" `deduplicates = true` or `false` in [witness.{other.route}]."
+        f" `deduplicates = true` or `false` in [witness.{other.route}].",
+        rests_on_a_guess=True,
     )
 
 

@@ -92,7 +92,7 @@ class Job(PricedJob):
 
     def _least(self, start: int, end: int) -> Decimal:
         terms, begun = self.story.terms, [visit for visit in self.visits if visit.start < start]
-        if self.source != "wallet" or self.subject.reversals:
+        if self.source != "wallet" or self.may_be_waived:
             return ZERO
         if not terms.reserves:
             billed = [visit for visit in begun if visit.end < start]

@@ -121,10 +121,15 @@ def _price(story: Story, subject: IntentTrace) -> Decimal:
 
 def _spent(story: Story, read: Call) -> Decimal | None:
     """Books with no total of what was spent show it by what is no longer available."""
+    before = story.accounts[read.sent.account].baseline or Reading()
+    if read.reading.spent is None:
+        return _no_longer_available(story, read)
+    return read.reading.spent - (before.spent or ZERO)
+
+
+def _no_longer_available(story: Story, read: Call) -> Decimal | None:
     opening, reading = story.accounts[read.sent.account], read.reading
     before = opening.baseline or Reading(available=opening.amount)
-    if reading.spent is not None:
-        return reading.spent - (before.spent or ZERO)
     fundings = sum(call.sent.account == read.sent.account for call in story.of_kind("fund"))
     is_known = fundings == 1 or (opening.baseline and not fundings)
     if not is_known or reading.available is None or before.available is None:
@@ -166,8 +171,12 @@ def _compare(story: Story, call: Call, start: int) -> Discrepancy | None:
     least = sum((_price(story, subject) for subject in served), ZERO)
     most = sum((_price(story, subject) for subject in paid if subject not in failed), ZERO)
     held = _held(story, call)
-    if held > 0 and all(s in failed or _was_delivered(s, start) for s in subjects):
+    has_ended = all(s in failed or _was_delivered(s, start) for s in subjects)
+    if held > 0 and has_ended:
         return Discrepancy("wrong-amount", f"{show(held)} is still held, though all has ended")
+    # While a purchase is open, two figures that are read one after the other need not agree.
+    gone = _no_longer_available(story, call) if has_ended and least <= spent <= most else None
+    spent = spent if gone is None else gone
     if least - max(held, ZERO) <= spent <= most:
         return None
     if most < spent <= most + sum(_price(story, subject) for subject in failed):

@@ -115,9 +115,15 @@ class PricedJob:
         return visit.bill - self.prices.call if visit.bill else ZERO
 
     @cached_property
+    def may_be_waived(self) -> bool:
+        """Where the provider bills a job however it ends, a void undoes no charge."""
+        undoing = {visit.arrived.kind for visit in self.subject.reversals}
+        return bool(undoing - ({"void"} if self.story.terms.has("bills-failed") else set()))
+
+    @cached_property
     def charges(self) -> tuple[Decimal, Decimal]:
         """The least and the most that it may be charged once settled."""
-        if not self.subject.reversals:
+        if not self.may_be_waived:
             return self._usual_charges
         # A gateway may waive what it tried to undo, though the provider refused.
         may_be_undone = any(v.made or is_doubtful(v) for v in self.subject.reversals)
@@ -131,7 +137,7 @@ class PricedJob:
         stated = [call.reading.charge for call in ended if call.reading.charge is not None]
         is_in_range = bool(stated) and self.billed <= stated[-1] <= self.hold
         most = stated[-1] if is_in_range else max(self.hold, self.billed)
-        if ended and ended[-1].outcome == "failed" and not self.subject.commits:
+        if ended and ended[-1].outcome == "failed" and not (self.subject.commits or self.billed):
             # Its reply may show the price that it had, though that was given back.
             is_free = self.story.terms.has("refunds") and not any(map(is_doubtful, self.visits))
             return ZERO, ZERO if is_free else most

@@ -46,6 +46,8 @@ class Unsure:
     """No verdict is possible until the target file says more."""
 
     message: str
+    # The witness went by a guess that breaks the rule, so the rule's echoes prove nothing either.
+    rests_on_a_guess: bool = False
 
 
 KEPT: Final = Kept()

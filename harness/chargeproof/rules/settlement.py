@@ -14,8 +14,8 @@ last_setback = per_story(lambda story: story.last_setback())
 
 
 def knowable(story: Story, visit: ProviderCall) -> int:
-    """With no commit there is no money at stake, so an early release goes unaccused."""
-    if visit.commit is None:
+    """With no bill there is no money at stake, so an early release goes unaccused."""
+    if visit.commit is None and visit.waste is None:
         return visit.end
     return next((each.end for each in _bills(story)[visit.object]), NEVER)
 
@@ -38,7 +38,7 @@ def known(job: PricedJob, may_settle: int) -> int:
 
 def _released(job: PricedJob) -> int:
     """A target that voids an authorization may keep its own hold until it hears of success."""
-    if job.subject.commits or not (voids := job.subject.reversals):
+    if job.subject.commits or job.billed or not (voids := job.subject.reversals):
         return 0
     heard = (v for v in voids if v.answer and v.answer.heard and v.answer.answer == "ok")
     return next((visit.end for visit in heard), NEVER)

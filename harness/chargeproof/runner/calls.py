@@ -98,6 +98,8 @@ class Calls:
         finally:
             watched.callers_waiting -= call.kind.dispatches
             watched.changed()
+        if response.may_be_cut and not session.deployment.is_up.is_set():
+            response = Response(error="the target went down before its stream ended")
         self._watch_for_silence(response, not hidden)
         if response.status is None:
             self.record_reply(call, response, Reading())

@@ -1,6 +1,7 @@
 """Carrying out a plan's steps, with their parks and faults."""
 
 import asyncio
+import time
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
 from functools import partial
 from typing import Any, Final
@@ -12,6 +13,7 @@ from ..model.operations import KINDS, Role
 from ..model.plan import Aim, Point, Step
 from ..transport.outgoing import Outgoing
 from ..witness.arming import ArmedFault
+from ..witness.objects import long_job_seconds
 from .attempt import Attempt
 from .barrier import Barrier
 from .calls import Carrier, Result
@@ -21,6 +23,7 @@ from .polling import PUT_OFF_AT_MOST, Polling
 # Long enough for a target to notice that its caller has gone.
 NOTICE_SECONDS: Final = 0.1
 LATE_IN_THE_PARK: Final = 0.6
+LATE_IN_THE_JOB: Final = 0.8
 RESENDS_AS_IT_FINISHES: Final = 12
 # A dead link heals before the target's own timeouts add up.
 CUT_SECONDS: Final = 0.3
@@ -95,6 +98,7 @@ class Steps:
     async def _call(self, attempt: Attempt) -> bool:
         """Whether the step must be made again, because the target was turning everyone away."""
         step, prepared = attempt.step, await self.polling.prepared(attempt)
+        began = time.monotonic()
         if step.fault == "burst":
             await self._burst(attempt, prepared)
             return False
@@ -123,9 +127,15 @@ class Steps:
                 armed.spent = True
             return True
         await self._finish(flight)
+        if step.fault == "provider-slow" and step.variant == faults.LONG:
+            await self._until_late_in_the_job(attempt, began)
         if any(aim.variant == faults.TOLD_AGAIN for aim in step.aims):  # it must come once first
             await attempt.marker.until(lambda: attempt.marker.is_idle, self.terms.job_within)
         return False
+
+    async def _until_late_in_the_job(self, attempt: Attempt, began: float) -> None:
+        left = began + long_job_seconds(self.terms) * LATE_IN_THE_JOB - time.monotonic()
+        await attempt.marker.until(lambda: attempt.marker.is_idle, max(left, 0))
 
     def _launch(self, attempt: Attempt, prepared: Prepared, aims: tuple[Aim, ...] = ()) -> Flight:
         step, network, gate = attempt.step, self.session.network, asyncio.Event()

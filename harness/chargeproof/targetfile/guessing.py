@@ -19,7 +19,7 @@ KEYS: Final = (
     r".*idempoten.*",
     r".*dedup.*|.*repeatability request id",
     r"(.* )?request (id|key|token|ref)|client (token|(turn|job|run|transaction|operation) id)",
-    r"nonce|operation id|(attempt|retry|operation|unique) (key|token)",
+    r"nonce|operation id|(attempt|retry|operation|unique) (key|token)|(x )?(turn|job|run|task) key",
 )
 AMOUNTS: Final = (
     r"amount( (money|in)\b.*| cents| minor.*| micros?)?",
@@ -32,12 +32,12 @@ MARKERS: Final = (
     r"description|note|memo|text|message|content|prompt|body|title|subject|comment|reason",
     r"(.* )?(reference|description|note|label|name)( .*)?",
 )
-STATES: Final = (r"status|state", r"result( code)?|outcome")
+STATES: Final = (r"status|state", r"result( code)?|outcome|stage|phase|stat")
 STATE_WORDS: Final[dict[Outcome, str]] = {
     "committed": r"succe(ss|ssful|eded)|completed?|done|ok|paid|captured|settled|sent|posted"
     r"|approved|authori[sz]ed|charged|confirmed|delivered|processed|fulfilled|finished",
     "accepted": r"pending|queued|processing|running|in progress|accepted|received|submitted"
-    r"|scheduled",
+    r"|scheduled|in (transit|flight)",
     "failed": r"fail(ed|ure)|declined|denied|refused|rejected|cancell?ed",
     "unknown": r"(.* )?(unknown|uncertain|unconfirmed|indeterminate|ambiguous|doubt|reconcil\w+"
     r"|review)( .*)?",

@@ -89,6 +89,8 @@ class Route(Reply):
     """The provider's word for a job that it holds back, under the fault `provider-holds`."""
     keeps_declined: bool = False
     """Whether a payment that it declines stays, as a failed object."""
+    bills_failed: bool = False
+    """Whether a job that fails, or is voided while pending, is billed its `{cost}` all the same."""
     refund_voids: bool = False
     """For an authorization or a refund: whether a refund before any capture is a void."""
     voids_failed: bool = False
@@ -160,6 +162,8 @@ class Route(Reply):
     """Whether each credential has keys of its own."""
     replay_headers: Headers = {}
     """Added to a reply that is replayed."""
+    replay_status: Status | None = None
+    """The HTTP status of a reply that is replayed, in place of `status`."""
     errors_commit: bool | list[Annotated[int, Field(ge=500, le=599)]] = True
     """Whether the real provider may commit and still answer 5xx, or with which statuses."""
     may_lie: bool | list[Annotated[Lie, Lowered]] | None = None
@@ -199,6 +203,10 @@ class Route(Reply):
             raise ValueError('`capped` is for kind = "capture" or "refund"')
         if not self.may_decline and self.kind not in ("capture", "void", "refund"):
             raise ValueError('`may-decline` is for kind = "capture", "void" or "refund"')
+        if self.bills_failed and (self.kind != "effect" or "failed" not in self.statuses):
+            raise ValueError(
+                '`bills-failed` is for an effect with a word for failed: statuses.failed = "error"'
+            )
         if self.expires and self.kind not in CHANGING:
             raise ValueError("`expires` is for a route that changes something")
         if self.events and self.event is None:
@@ -228,7 +236,8 @@ class Route(Reply):
 
     @property
     def can_fail_later(self) -> bool:
-        return self.can_be_pending and "failed" in self.statuses
+        """A job that is billed has run, so it may fail within its call too."""
+        return (self.can_be_pending or self.bills_failed) and "failed" in self.statuses
 
     @property
     def is_list(self) -> bool:

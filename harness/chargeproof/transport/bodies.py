@@ -13,6 +13,7 @@ from ..targetfile.decoding import from_json as from_json
 from ..targetfile.template import as_text
 
 MAX_BYTES: Final = 1_048_576
+EVENT_STREAM: Final = "text/event-stream"
 
 _ENCODER: Final = msgspec.json.Encoder(decimal_format="number")
 
@@ -27,7 +28,7 @@ def to_form(fields: Mapping[str, Any]) -> str:
 
 def parse(content_type: str, text: str) -> Any:
     content_type, text = content_type.lower(), text.removeprefix("\ufeff")
-    if "text/event-stream" in content_type:
+    if EVENT_STREAM in content_type:
         return _merged_events(text)
     body = from_json(text)
     return _from_form(text) if body is None and "urlencoded" in content_type else body

@@ -41,6 +41,12 @@ class Response:
     reached: bool = True
     cookies: list[str] = field(default_factory=list)  # each Set-Cookie header
 
+    @property
+    def may_be_cut(self) -> bool:
+        """A stream that only the close of its connection ends looks whole wherever it stops."""
+        is_stream = bodies.EVENT_STREAM in self.headers.get("content-type", "").lower()
+        return is_stream and not self.headers.keys() & {"content-length", "transfer-encoding"}
+
     def message(self) -> Message:
         text = self.body.decode(errors="replace")
         body = bodies.parse(self.headers.get("content-type", ""), text)

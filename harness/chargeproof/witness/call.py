@@ -132,7 +132,9 @@ class ChangingCall:
             earlier = self.changes.success(earlier.entry, self.route)
         assert earlier.answer
         headers = earlier.answer.headers | self.route.replay_headers
-        return replace(earlier, answer=replace(earlier.answer, headers=headers))
+        status = earlier.answer.status
+        status = (self.route.replay_status or status) if status == self.route.status else status
+        return replace(earlier, answer=replace(earlier.answer, status=status, headers=headers))
 
     def _answered(self, outcome: Outcome, heard: bool, cut: bool) -> None:
         answer, entry = outcome.answer, outcome.entry
@@ -141,6 +143,7 @@ class ChangingCall:
         unread = answer and answer.is_model_stream and (answer.lacks_usage or self._caller_leaves)
         final = outcome.final and not unread and not cut and self.exchange.connected
         shown = (entry.id,) if entry and outcome.word == "ok" else ()
+        aborted = (outcome.billed.id,) if outcome.billed and self.exchange.connected else ()
         if entry and shown:
             entry.heard |= heard and self.armed.aim.fault != "client-abort"
         text = answer.body.decode(errors="replace") if answer else ""
@@ -151,7 +154,7 @@ class ChangingCall:
                 heard=heard,
                 shown=shown,
                 # What was written to a closed connection cannot have reached the target.
-                final=shown if final else (),
+                final=(*(shown if final else ()), *aborted),
                 cut=cut,
                 usage=usage,
                 cost=self._changed.cost if usage and self._changed else None,

@@ -8,7 +8,7 @@ from ..history.events import Answer as Word
 from ..model.provider import ROOTS, WHOLE, Kind, Object
 from ..targetfile import expression
 from ..targetfile.expression import Message
-from ..targetfile.template import as_text
+from ..targetfile.template import as_text, names
 from ..targetfile.witness import Refusal, Route
 from ..transport.client import Response
 from . import parts
@@ -16,7 +16,7 @@ from .keys import Outcome, account_of
 from .objects import LifeCycle
 from .provider import Provider, text_at
 from .record import Entry, new_id
-from .templates import Answer
+from .templates import Answer, View
 from .webhooks import Webhooks
 
 UNDOING: Final[tuple[Kind, ...]] = ("void", "refund")
@@ -89,7 +89,8 @@ class Changes:
         bills = self._provider.bills(template.shown)
         is_mute = template.can_be_pending and not template.tells_state
         final = bills and bool(view.values["final"]) and not (route.receipt or is_mute)
-        return Outcome(answer, "ok", entry, final=final, refusal=entry.refusal)
+        billed = entry.payment if _ends_a_job(route, entry.payment, view, template.shown) else None
+        return Outcome(answer, "ok", entry, final=final, refusal=entry.refusal, billed=billed)
 
     def refused(self, entry: Entry, why: Refusal | None, payment: Entry | None = None) -> Outcome:
         """With no reason, it is a decline."""
@@ -98,7 +99,11 @@ class Changes:
             shown = self._views.of(payment, (entry.route, entry.request), None if why else "failed")
             view = self._views.whole(payment, shown)
         word: Word = "rejected" if why in ("in-use", "other-content") else "declined"
-        return Outcome(view.refusal(entry.route, why), word, refusal=why)
+        named = frozenset(
+            names(entry.route.refusals[why].reply if why in entry.route.refusals else "")
+        )
+        billed = payment if payment and _ends_a_job(entry.route, payment, view, named) else None
+        return Outcome(view.refusal(entry.route, why), word, refusal=why, billed=billed)
 
     def is_past(self, entry: Entry) -> bool:
         """Whether it asks for a confirm or a capture that the payment has had already."""
@@ -164,7 +169,7 @@ class Changes:
             return payment
         if not entry.route.keeps_declined or entry.route.kind not in ROOTS:
             return None
-        entry.in_call, entry.heard = False, True
+        entry.in_call, entry.heard, entry.shows_decline = False, True, True
         self._life.create(entry)
         self._life.finish(entry, fails=True)
         return entry
@@ -177,9 +182,9 @@ class Changes:
             found = [e for e in entries if name and (e.id in name or name in (e.key, e.reference))]
             marked = entries if name.lower() == entry.intent.ref else []
         else:
-            _, names = self._provider.record.named(entry.request)
-            found = [e for e in entries if e.id in names] or [e for e in entries if e.key in names]
-            marked = entries if entry.intent.ref in names else []
+            _, held = self._provider.record.named(entry.request)
+            found = [e for e in entries if e.id in held] or [e for e in entries if e.key in held]
+            marked = entries if entry.intent.ref in held else []
         payments = dict.fromkeys(each.payment for each in found or marked)
         return [p for p in payments if not p.outside and entry.route.applies_to(p.route_name)]
 
@@ -227,6 +232,13 @@ class Changes:
                 f" Set read.id in [witness.{entry.route_name}]."
             )
         return as_text(found)
+
+
+def _ends_a_job(route: Route, job: Entry, view: View, shown: frozenset[str]) -> bool:
+    """Whether the answer to a void gives the final bill of a job that is billed however it ends."""
+    shown |= job.route.shown if "object" in shown else set()
+    is_abort = route.kind == "void" and job.route.bills_failed
+    return is_abort and "cost" in shown and bool(view.values["final"])
 
 
 def _is_duplicate(entry: Entry) -> bool:

@@ -164,7 +164,9 @@ async def _drags(call: ChangingCall) -> web.StreamResponse:
     if outcome.entry and outcome.entry.aim is call.armed.aim:
         entry, fails = outcome.entry, call.armed.aim.fault == "provider-fails-later"
         pending = entry.state.status == "pending" and not entry.unconfirmed
-        if pending and (entry.route.can_fail_later or not fails):
+        if entry.is_wasted:
+            call.fired("")
+        elif pending and (entry.route.can_fail_later or not fails):
             call.fired("")
             if call.armed.aim.variant == faults.EARLY:
                 await call.changes.outrun(entry, call.armed.park_seconds(call.terms), fails)

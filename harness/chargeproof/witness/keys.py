@@ -28,6 +28,7 @@ class Outcome:
     final: bool = False  # the answer gives the entry's final bill
     stored: bool = False  # an error that every repeat of the key gets
     refusal: Refusal | None = None
+    billed: Entry | None = None  # the job that a void names, if the answer gives its final bill
 
 
 Claims = dict[Hashable, keys.Claim[Outcome]]

@@ -4,9 +4,11 @@ import asyncio
 from decimal import Decimal
 from typing import Final, cast
 
-from ..history.events import Committed, Moved
+from ..history.events import Billed, Committed, Moved
+from ..model import faults
 from ..model import provider as model
 from ..model.money import ZERO
+from ..model.terms import Terms
 from ..targetfile.witness import Refusal
 from . import models
 from .provider import Provider
@@ -18,6 +20,13 @@ CALLS_IN_A_LONG_TURN: Final = 3
 MOMENT: Final = 0.3
 SLOW_LOOKUPS: Final = 10
 SLOW_SHARE: Final = 0.8  # of `job-within`
+MOST_LOOKUPS: Final = 500  # of a long job, by a target that polls with no pause
+PAST_THE_LEASE: Final = 1.5
+
+
+def long_job_seconds(terms: Terms) -> float:
+    """Past the lease there is no more to learn, and the wait would only slow the run."""
+    return min(terms.job_within * SLOW_SHARE, max(terms.lease, terms.watch) * PAST_THE_LEASE)
 
 
 class LifeCycle:
@@ -55,7 +64,7 @@ class LifeCycle:
             self._webhooks.announce(entry)
             self._provider.in_background(entry.intent, self._finish_later(entry))
         else:
-            self.finish(entry)
+            self.finish(entry, fails=fault == "provider-fails-later" and route.bills_failed)
 
     def finish(self, entry: Entry, fails: bool = False) -> None:
         payment, log = entry.payment, entry.intent.log
@@ -75,6 +84,8 @@ class LifeCycle:
                     free=payment.route.free,
                 )
             )
+        if before.status == "pending" and payment.state.status in ("failed", "voided"):
+            self._bill_the_waste(payment)
         self._webhooks.announce(entry)
         if payment is not entry and payment.state.status != before.status:
             self._webhooks.announce(payment, cause=entry)
@@ -86,6 +97,11 @@ class LifeCycle:
             entry.final = True
             if entry.state.status != "pending":
                 self._webhooks.announce(entry, withheld=True)
+
+    def _bill_the_waste(self, job: Entry) -> None:
+        job.is_wasted = job.route.bills_failed and not job.shows_decline
+        if job.is_wasted and job.cost and self._provider.terms.has("bills-failed"):
+            job.intent.log.record(Billed(visit=job.visit, cost=job.cost))
 
     def _step(self, entry: Entry, move: model.Move) -> model.Rejection | None:
         intent = entry.intent
@@ -121,6 +137,8 @@ class LifeCycle:
         if fault == "callback-forged":
             await self._webhooks.forge(entry)
         lookups, seconds = (SLOW_LOOKUPS, within * SLOW_SHARE) if slow else (1, MOMENT)
+        if slow and entry.aim.variant == faults.LONG:
+            lookups, seconds = MOST_LOOKUPS, long_job_seconds(self._provider.terms)
 
         def ended() -> bool:
             return entry.state.status != "pending"

@@ -37,7 +37,10 @@ def cap_refund(refund: Entry, capture: Entry) -> Rejection | None:
 
 
 def finer_word(route: Route, entry: Entry, shown: str) -> str | None:
-    """What the route calls the entry's state, if it counts the parts."""
+    """What the route calls the entry's state, if it counts the parts or a void is under way."""
+    for void in changes_of(entry, "void") if shown == "pending" else ():
+        if void.route.as_made and void.state.status == "pending":
+            return void.route.statuses.get("pending")
     finer = _finer_state(entry, shown)
     return route.statuses.get(finer) if finer else None
 

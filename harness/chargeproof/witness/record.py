@@ -68,8 +68,9 @@ class Entry:
     continues: bool = False
     reply: str | None = None  # which of the route's other replies reported it
     unconfirmed: bool = False
-    shows_decline: bool = False  # its last confirm was declined, and another may follow
+    shows_decline: bool = False  # it, or its last confirm, was declined
     is_withdrawn: bool = False  # it was voided after it had failed, which moves nothing
+    is_wasted: bool = False  # it failed or was voided, and is billed all the same
     is_unannounced: bool = False  # its webhook is lost, or has yet to be sent
     aim: Aim = field(default_factory=Aim)  # the fault that hit its call
     point: Point | None = None

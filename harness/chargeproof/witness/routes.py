@@ -9,6 +9,7 @@ from ..targetfile.expression import Message
 from ..targetfile.template import PLACEHOLDER
 from ..targetfile.witness import Route
 from ..transport import bodies
+from .record import ISSUED_ID
 from .templates import holds
 
 
@@ -46,8 +47,9 @@ def _pattern(line: str) -> tuple[re.Pattern[str], list[str]]:
 
 
 def stub_for(request: Message, secrets: Secrets) -> str:
-    """A secret in the path becomes a parameter, so that the stub still matches."""
+    """A secret or an issued id in the path becomes a parameter, so that the stub still matches."""
     path = secrets.scrub_everything(request.url.partition("?")[0]).replace(REMOVED, "{hidden}")
+    path = re.sub(rf"[^/]*{ISSUED_ID.pattern}[^/]*", "{object}", path, count=1)
     name = re.sub(r"[^a-z0-9]+", "-", path.lower()).strip("-")[:40] or "root"
     line = bodies.to_json(f"{request.method} {path[:200]}").decode()
     return (

@@ -169,9 +169,8 @@ class Views:
         money = self._file.money_of(route.money)
         currency = entry.currency or payment.currency or entry.intent.currency
         status = status or entry_status(entry)
-        is_dead = status in ("failed", "voided")
-        cost = Decimal(0) if entry.cost and is_dead else entry.cost
-        final = is_dead or (entry.final and status not in ("pending", "unconfirmed"))
+        is_abort = entry.state.kind == "void" and payment.route.bills_failed
+        cost, final = _bill(payment, entry_status(payment)) if is_abort else _bill(entry, status)
         if cost and not final:
             cost = money.round_down(cost / 4)
 
@@ -227,6 +226,13 @@ class Views:
 
 def _read(route: Route, request: Message) -> dict[str, Any]:
     return {name: expression.first(where, request) for name, where in route.read.items()}
+
+
+def _bill(entry: Entry, status: StatusName) -> tuple[Decimal | None, bool]:
+    """What it costs, and whether that is final."""
+    if status in ("failed", "voided"):
+        return ZERO if entry.cost and not entry.is_wasted else entry.cost, True
+    return entry.cost, entry.final and status not in ("pending", "unconfirmed")
 
 
 def _figures(entry: Entry, shown: StatusName) -> dict[str, Decimal]:

@@ -46,7 +46,7 @@ def books_mismatch(story: Story) -> Verdicts:
     broken_when="the provider holds an authorization that the books do not show",
     hint="Write the payment down before you ask for its hold, and mark it void only once the"
     " provider has released it. After a timeout or a crash, look the hold up, and book or void it.",
-    needs="witness shown-authorization",
+    needs="witness authorizes shown-authorization",
     echoes="books-mismatch lost-work",
 )
 def orphaned_hold(story: Story) -> Verdicts:
