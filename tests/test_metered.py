@@ -7,6 +7,8 @@ import pytest
 
 from chargeproof import Intent, Plan, Step, replay
 from chargeproof.contracts import meters
+from chargeproof.contracts.binding import bind
+from chargeproof.targetfile.load import load
 from chargeproof_fixtures import catalog
 from support.manual import blocks, page
 
@@ -71,3 +73,12 @@ def test_a_limit_that_the_model_cannot_take_is_no_false_refusal(tmp_path, longes
     report = replay(plan, file, report_dir=tmp_path / "report").report
     assert (report.verdict, report.findings) == ("pass", ())
     assert any("takes no ceiling much above" in note for note in report.notes) == is_noted
+
+
+@pytest.mark.parametrize(("spare", "tokens"), [({}, 356), ({"spare-tokens": 1000}, 1100)])
+def test_an_estimate_may_add_as_many_tokens_as_the_file_says(bench, gateway, spare, tokens):
+    bench.file["witness"] = {"use": "openai", "intercept": False}
+    bench.file["prices"] = {"input": "0.001", "output": "0.002", **spare}
+    bench.write()
+    prices = bind(load(Path("chargeproof.toml"))).profile.terms.tariff
+    assert prices.estimate(100) == Decimal(tokens) / 1000

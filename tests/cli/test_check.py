@@ -30,7 +30,9 @@ def test_set_up_requests_are_shown_and_each_thing_is_said_once(bench, shop):
         "           read: session_token = [secret], shop = s1\n"
     )
     assert "r-0815" not in output
-    assert len(shop.requests_for("POST /charges")) > output.count("caller   → POST /charges") == 1
+    shown = output.partition("When [witness.effect] declines:")[::2]
+    assert [each.count("caller   → POST /charges") for each in shown] == [1, 1]
+    assert len(shop.requests_for("POST /charges")) > 2
     assert output.count("document that has the bound operations") == 1
 
 
@@ -52,7 +54,7 @@ def test_a_call_that_fails_for_want_of_a_route_is_named_with_its_status(bench, s
 def test_a_reply_s_unit_may_differ_from_its_request_s(bench, shop):
     def charge(request):
         status, reply = shop.charge(request)
-        return status, reply | {"amount": f"{reply['amount'] / 100:.2f}"}
+        return status, reply | {"amount": f"{request.json['amount'] / 100:.2f}"}
 
     shop.routes["POST /charges"] = charge
     assert "✗ wrong-amount" in bench.check().output

@@ -28,7 +28,7 @@ def test_a_restarted_target_meets_each_refusal_if_its_first_call_was_lost(varian
     point = Point(route="effect", meets="new")
     profile = Profile(
         terms=terms_of(),
-        routes={"effect": RouteFacts("effect")},
+        routes={"effect": RouteFacts("effect", other_replies=("out-of-stock",))},
         other_replies=(("effect", "out-of-stock", False), ("effect", "queued", True)),
     )
     crash = Aim(fault="crash", variant=variant, park="before-commit", at=point)

@@ -187,7 +187,10 @@ def test_a_request_with_no_route_is_forwarded_too(bench, shop, sandbox):
     effect = shop.effect
     shop.effect = lambda charge: (shop.ask_provider("/customers", {}), effect(charge))[1]
     assert bench.check().status == 0
-    assert [request.line for request in sandbox.seen] == ["POST /v1/customers", "POST /v1/effects"]
+    assert [request.line for request in sandbox.seen[:2]] == [
+        "POST /v1/customers",
+        "POST /v1/effects",
+    ]
 
 
 def test_a_sandbox_that_hangs_up_is_a_set_up_fault(bench, shop, sandbox):

@@ -298,3 +298,41 @@ def test_a_top_up_may_name_its_account_by_the_callers_credential(bench, gateway,
     bench.file["operations"]["fund"] = {"request": "POST /top-ups", "json": {"total": "{amount}"}}
     bench.file |= {"accounts": {"pool": ["one", "two"]}, "terms": {"cumulative": False}}
     bench.replay({}, {"intent": "b"}).assert_passed()
+
+
+def test_a_name_that_callers_choose_for_their_work_is_no_ones_property(bench, gateway, by_token):
+    by_token("{account}", "{account}")
+    bench.act["json"]["name"] = "{intent}"
+    ran = bench.replay({"by": "intruder"})
+    assert (ran.status, "names what is owned" in ran.output) == (2, True), ran.output
+
+
+@pytest.mark.parametrize(("is_keyed", "broken"), [(True, []), (False, ["double-credit"])])
+def test_a_platform_counts_a_deposit_once(bench, shop, unshrunk, is_keyed, broken):
+    deposits, charge = {}, shop.charge
+
+    def deposit(request):
+        name = request.json["name"] if is_keyed else uuid4()
+        deposits.setdefault(request.json["buyer"], {}).setdefault(name, request.json["amount"])
+        return 200, {}
+
+    def buy(request):
+        status, reply = charge(request)
+        if status == 201:
+            deposits[request.json["buyer"]][reply["id"]] = -100
+        return status, reply
+
+    def balance(request):
+        return 200, {"left": sum([*deposits[request.query["buyer"]].values()])}
+
+    shop.routes |= {"POST /deposits": deposit, "POST /charges": buy, "GET /balance": balance}
+    bench.file |= {"contract": "platform", "terms": {"price": 100, "cumulative": False}}
+    bench.act["json"] = {"buyer": "{account}", "amount": 100, "reference": "{ref}"}
+    given = {"buyer": "{account}", "name": "{key}", "amount": "{amount}"}
+    left = {"available": "$response.body#/left"}
+    bench.file["operations"] |= {
+        "fund": {"request": "POST /deposits", "json": given},
+        "balance": {"request": "GET /balance?buyer={account}", "read": left},
+    }
+    ran = bench.sweep()
+    assert (ran.broken, ran.statuses["double-credit"] == "passed") == (broken, is_keyed), ran.output

@@ -81,3 +81,20 @@ def test_a_client_may_name_its_purchase_by_the_draft(bench):
     ran = bench.replay({})
     ran.assert_passed()
     assert ran.statuses["invented-success"] == "passed"
+
+
+def test_a_lookup_by_the_drafts_id_shows_the_purchase_once_there_is_one(bench, shop, label_shop):
+    label_shop(402, "purchase")
+    shown, ask_provider = [], shop.ask_provider
+
+    def watching(path, body):
+        made = ask_provider(path, body)
+        draft = made["id"] if path == "/drafts" else path.split("/")[2]
+        shown.append((ask_provider(f"/drafts/{draft}", None)["id"], made["id"]))
+        return made
+
+    shop.ask_provider = watching
+    bench.file["witness"]["lookup"] = {"request": "GET /drafts/{draft}", "as-made": True}
+    bench.replay({}).assert_passed()
+    assert len(shown) > 1
+    assert all(found == made for found, made in shown)

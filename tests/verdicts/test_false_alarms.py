@@ -8,6 +8,7 @@ from unittest.mock import patch
 
 import pytest
 
+from chargeproof.model import faults
 from support.shop import ask
 
 SESSIONS = """
@@ -206,3 +207,23 @@ def test_a_resend_that_the_provider_may_deduplicate_breaks_no_ledger_rule(bench,
     with patch("support.gateway.ask", resending):
         ran = bench.replay({"fault": "provider-reply-lost"}, intents={"a": {"billing": "greedy"}})
     assert (ran.status, ran.broken, "deduplicates" in ran.reasons) == (3, [], True), ran.output
+
+
+def test_two_tenants_do_not_order_a_name_that_the_provider_sells_once(bench, shop):
+    bench.file["callers"].append({"headers": {"Authorization": "Bearer second-tenant"}})
+    route = bench.file["witness"]["effect"]
+    route["read"]["reference"], route["unique-reference"] = "$request.body#/reference", True
+    ran = bench.replay({}, {"by": "stranger"})
+    ran.assert_passed()
+    assert ran.statuses["cross-caller"] == "passed"
+
+
+def test_a_provider_that_announces_only_failures_leaves_no_webhook_fault_owed(bench, shop):
+    shop.routes["POST /returns"] = lambda _: (200, {})
+    callback = {"request": "POST /returns", "on": "failed", "json": {"id": "{id}"}}
+    bench.file["witness"]["callback"] = callback
+    bench.write()
+    others = [name for name in faults.ALL if not name.startswith("callback")]
+    ran = bench.reporting("run", "--phases", "sweep", "--skip-faults", ",".join(others))
+    assert "never fired, so" not in ran.output
+    assert "callback" in ran.report["faults"]

@@ -141,3 +141,9 @@ def test_check_names_a_state_that_only_a_failure_brings_out(bench, farm):
     bench.act["states"]["failed"] = "aborted"
     ran = bench.check()
     assert (ran.status, 'the state "errored", which has no meaning' in ran.output) == (3, True)
+
+
+def test_one_word_for_pending_and_done_is_refused(bench, farm):
+    bench.file["witness"]["effect"]["statuses"] = WORDS | {"pending": "done"}
+    ran = bench.check()
+    assert (ran.status, "pending and succeeded are the same" in ran.output) == (2, True)

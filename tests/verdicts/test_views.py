@@ -48,3 +48,10 @@ def test_an_amount_in_a_reply_is_not_taken_for_a_receipt_operation(bench, gatewa
     bench.act["read"]["amount"] = "$response.body#/ceiling"
     ran = bench.replay({}, {"do": "receipt"})
     assert (ran.status, "needs [operations.receipt]" in ran.output) == (2, True), ran.output
+
+
+def test_the_place_of_the_acts_evidence_is_not_read_in_another_reply(bench, gateway):
+    del bench.act["read"]
+    gateway.routes["GET /jobs"] = lambda _: (200, {"id": "a-name-of-its-own"})
+    bench.file["operations"]["get"] = {"request": "GET /jobs?key={key}"}
+    bench.replay({"fault": "reply-lost"}, {"do": "get"}).assert_passed()

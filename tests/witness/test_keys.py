@@ -146,3 +146,11 @@ def test_a_replay_may_have_a_status_of_its_own(witness):
     ref = rig.intent().ref
     statuses = [rig.post("/charges", KEY, ref=ref, amount=500).status_code for _ in range(2)]
     assert statuses == [201, 200]
+
+
+def test_a_route_that_is_like_another_keeps_the_kind_that_its_name_gives(witness):
+    rig = witness(ROUTE + '[witness.refund]\nlike = "effect"\nrequest = "POST /refunds"\n')
+    intent = rig.intent()
+    for path in ("/charges", "/refunds"):
+        assert rig.post(path, None, ref=intent.ref, amount=500).status_code == 200
+    assert len(intent.commits) == 1

@@ -41,11 +41,12 @@ def by_standard_webhooks(hook):
     return bool(standardwebhooks.Webhook(SECRET).verify(hook.body, hook.headers))
 
 
-def by_openssl(written):
+def by_openssl(written, time=None):
     def verify(hook):
+        message = f"{hook.headers[time]}.".encode() + hook.body if time else hook.body
         command = ["openssl", "dgst", "-sha256", "-binary", "-hmac", SECRET]
         return hook.headers["x-signature"] == written(
-            subprocess.check_output(command, input=hook.body)
+            subprocess.check_output(command, input=message)
         )
 
     return verify
@@ -55,6 +56,7 @@ SCHEMES = {
     'scheme = "stripe", header = "Psp-Sig"': by_stripe,
     'scheme = "standard-webhooks"': by_standard_webhooks,
     'scheme = "hmac-sha256"': by_openssl(bytes.hex),
+    'scheme = "hmac-sha256", timestamp-header = "Sent-At"': by_openssl(bytes.hex, "sent-at"),
     'scheme = "hmac-sha256", prefix = "sha256="': by_openssl(lambda mac: f"sha256={mac.hex()}"),
     'scheme = "hmac-sha256", encoding = "base64"': by_openssl(lambda mac: b64encode(mac).decode()),
 }

@@ -83,7 +83,8 @@ def bind(loaded: Loaded, extra_rules: Iterable[Rule] = (), proxy_provider: bool 
         "wire-losses": proxy_provider,
         **commands.capabilities(file),
     }
-    further |= metering.capabilities(file, terms) if "ledger" in contract.capabilities else {}
+    has_ledger = "ledger" in contract.capabilities
+    further |= metering.capabilities(file, terms) if has_ledger else metering.deposits(file)
     able = capabilities(file, contract, terms) | {name for name in further if further[name]}
     terms = replace(terms, capabilities=able)
     _check_act(loaded, contract, terms)
@@ -102,6 +103,7 @@ def bind(loaded: Loaded, extra_rules: Iterable[Rule] = (), proxy_provider: bool 
                 each.can_be_pending,
                 each.can_fail_later,
                 bool(each.holds),
+                tuple(own for own, reply in each.replies.items() if not reply.commits),
             )
             for name, each in (file.witness.routes if file.witness else {}).items()
         },

@@ -194,6 +194,7 @@ def capabilities(file: TargetFile, contract: Contract, terms: Terms) -> frozense
         },
         **{f"uncapped.{r.kind}": True for r in routes(file, "capture", "refund") if not r.capped},
         **{f"{kind}.{name}": True for kind, name in reads if kind in ("quote", MAIN, "receipt")},
+        "balance.available": ("balance", "available") in reads,
     }
     held = {name for name, value in (*holds.items(), *in_families.items()) if value}
     return frozenset({*held, *kinds, *contract.capabilities, *_parts(file, contract, keyed)})
@@ -358,7 +359,8 @@ def _parts(file: TargetFile, contract: Contract, keyed: bool) -> Iterator[str]:
             operation.kind == "approve" or SECRET_NAME.search(name)
             for name in sent & given - IN_REQUESTS
         )
-        if sent & owned and not is_let_in:
+        # To start work under a name that another tenant chose too is no trespass.
+        if sent & (owned - ({"intent"} if operation.kind == MAIN else set())) and not is_let_in:
             yield f"intrude.{operation.kind}"
             kind = KINDS[operation.kind]
             if kind.about_intent or kind.role is Role.BOOKS:  # anyone may pay into an account

@@ -76,7 +76,7 @@ def _prices(loaded: Loaded, models: list[Route], budget: Decimal) -> Prices:
         raise loaded.source.error(["prices"], "this provider has no output. Price its `input`.")
     has_cache = any(route.writes for route in models)  # an embedding has none
     cached = given.cached if given.cached is not None and has_cache else given.input
-    return Prices(given.input, cached, output, given.call, unit)
+    return Prices(given.input, cached, output, given.call, unit, given.spare_tokens)
 
 
 def _suited(file: TargetFile, prices: Prices, fund: Operation, usual: Decimal) -> Decimal:
@@ -92,14 +92,22 @@ def _suited(file: TargetFile, prices: Prices, fund: Operation, usual: Decimal) -
     return (suited / step).to_integral_value(ROUND_UP) * step
 
 
+def _tops_up(file: TargetFile) -> bool:
+    return not file.terms.cumulative and can_fund_again(file)
+
+
+def deposits(file: TargetFile) -> dict[Capability, object]:
+    """Top-ups with a key, which are judged where there is no ledger too."""
+    is_keyed = all("key" in fund.placeholders for fund in of_kind(file, "fund").values())
+    return {"top-up": True, "keyed-top-up": True} if _tops_up(file) and is_keyed else {}
+
+
 def capabilities(file: TargetFile, terms: Terms) -> dict[Capability, object]:
     act, prices = file.operations[MAIN], terms.tariff
-    funds = of_kind(file, "fund").values()
-    tops_up = not file.terms.cumulative and can_fund_again(file)
     found: dict[Capability, object] = {
         "period": terms.period and (of_kind(file, "clock") or terms.period <= SHORT_WINDOW),
-        "top-up": tops_up,
-        "keyed-top-up": tops_up and all("key" in fund.placeholders for fund in funds),
+        "top-up": _tops_up(file),
+        **deposits(file),
         "free-route": {route.free for route in routes(file, *PAYING)} == {True, False},
     }
     if prices is None:

@@ -68,7 +68,7 @@ def boundaries(profile: Profile) -> Iterator[Plan]:
     if terms.has("period"):
         yield from _periods(terms)
     if terms.has("top-up"):
-        yield from _top_ups(profile)
+        yield from top_ups(profile)
 
 
 def costing(amount: int) -> Intent:
@@ -119,7 +119,7 @@ def _periods(terms: Terms) -> Iterator[Plan]:
         yield plan(ACT, EDGE, RIVALS, b=DEAR)
 
 
-def _top_ups(profile: Profile) -> Iterator[Plan]:
+def top_ups(profile: Profile) -> Iterator[Plan]:
     yield plan(TOP_UP, ACT, a=Intent(amount=Decimal(25)))
     yield plan(TOP_UP, replace(TOP_UP, intent="another"))
     yield plan(ACT, TOP_UP, TOP_UP)

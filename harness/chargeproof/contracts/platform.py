@@ -5,12 +5,12 @@ from decimal import Decimal
 
 from ..model.plan import NOMINAL_BUDGET, Account, Intent, Plan, Step
 from ..model.profile import Profile
-from ..rules import access, effects, overdrafts, platform, quotes, records, retries
+from ..rules import access, deposits, effects, overdrafts, platform, quotes, records, retries
 from . import prepay
 from .callers import keyless
 from .cancels import CANCEL
 from .contract import GENERAL_RULES, RESENDS, AuditStep, Contract, plan
-from .meters import RACE_TRIES
+from .meters import RACE_TRIES, TOP_UP, top_ups
 from .prepay import ACT, POLL
 
 
@@ -25,6 +25,8 @@ def boundaries(profile: Profile) -> Iterator[Plan]:
     yield from _other_ways_in(profile)
     yield from _records(profile)
     yield from _overdrafts(profile)
+    funding = (plan(TOP_UP, TOP_UP), *top_ups(profile)) if profile.terms.has("top-up") else ()
+    yield from (each for each in funding if all(step.do != ACT.do for step in each.steps))
 
 
 def _replies(profile: Profile) -> Iterator[Plan]:
@@ -93,7 +95,8 @@ CONTRACT = Contract(
         platform.unsettled_acceptance,
         platform.double_charge,
         platform.paid_poll,
-        platform.wrong_amount,
+        deposits.double_credit,
+        platform.wrong_amount.also(deposits.are_credited),
         platform.unbilled_effect,
         overdrafts.overspend,
         retries.lost_result,

@@ -188,12 +188,20 @@ def find_evidence(session: Session, story: Story) -> None:
     acts = session.profile.acts
     if "evidence" in session.file.operations[acts[0]].read or len(acts) > 1:
         return
-    for response in (call.reply.response for call in done[:1] if call.reply):
+    for call in (each for each in done if each.sent.ref == done[0].sent.ref):
+        response = call.reply and call.reply.response
         body = response and bodies.from_json(response.body)
-        places = [at for at, leaf in leaves(body) if any(each in str(leaf) for each in ids)]
-        if places:
-            session.found_evidence = f"$response.body#{min(places, key=len)}"
+        if places := [at for at, leaf in leaves(body) if any(each in str(leaf) for each in ids)]:
+            where = f"$response.body#{min(places, key=len)}"
+            session.found_evidence.setdefault(call.sent.operation, where)
             session.learn(Learnt(gained=frozenset({"found-evidence", "result"})))
+
+
+def find_unique_content(session: Session, story: Story) -> None:
+    """A provider that sells each name once would refuse a second intent with the same marker."""
+    entries = (each for each in entries_of(session, story) if each.route.unique_reference)
+    if any(session.record.marked(entry.reference) for entry in entries):
+        session.learn(Learnt(gained=frozenset({"unique-content"})))
 
 
 def find_drafts(session: Session, story: Story) -> None:

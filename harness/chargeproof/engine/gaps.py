@@ -1,9 +1,14 @@
 """What a run set out to do and did not: faults that never fired, and requests never sent."""
 
+from typing import Final
+
 from ..environment.session import Session
 from ..history.story import Story
 from ..judge.findings import Findings
+from ..model import faults
 from ..model.plan import Plan
+
+SUCCESSES: Final = frozenset({"succeeded", "authorized"})
 
 
 class Gaps:
@@ -52,6 +57,10 @@ class Gaps:
         # What can be pending may be only a refund, which this target never asks for.
         if not any(r.can_be_pending for n, r in session.profile.routes.items() if n in self.called):
             due -= {"provider-slow"} - asked
+        # These faults hit the webhook of a success, which some providers never send.
+        callbacks = session.file.witness.webhooks if session.file.witness else []
+        if all(each.on and SUCCESSES.isdisjoint(each.on) for each in callbacks):
+            due -= faults.at("webhook") - asked
         for fault in sorted(due - {*+book.fired}):
             session.doubt(
                 f"The fault {fault} never fired, so it tested nothing. See that the target uses"

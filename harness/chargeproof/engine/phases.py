@@ -107,6 +107,7 @@ class Phases:
             read_amounts(session, first.story, checks[-1].story)
         if session.terms.has("witness"):
             discovery.find_drafts(session, first.story)
+            discovery.find_unique_content(session, first.story)
         for find in (discovery.find_currency, discovery.find_evidence, discovery.find_promises):
             if session.terms.has("witness") and not session.commands:
                 find(session, first.story)
@@ -132,7 +133,8 @@ class Phases:
             checks += [calls] if whole else []  # `check` only shows what follows a fault
         if not whole:
             shown = form_check.runs(session.contract, session.profile)
-            await self._run(self._queue(shown + fault_check.runs(session, first.story)))
+            shown += fault_check.runs(session, first.story, self._gaps.sent)
+            await self._run(self._queue(shown))
         self.book = Findings(session.terms, session.binding.rules)  # under what was learnt
         self._triage = Triage(self.book, self.scheduler)
         for each in checks:
@@ -405,4 +407,6 @@ class Phases:
 
 
 def _needs_the_timeout(plan: Plan) -> bool:
-    return any(aim.fault in ("provider-late", "overlap") for aim in plan.aims())
+    return any(
+        aim.fault in ("provider-late", "overlap") or aim.waits_in_its_park for aim in plan.aims()
+    )

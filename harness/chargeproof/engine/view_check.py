@@ -9,7 +9,7 @@ from ..judge.story import judge
 from ..model.operations import READING_BACK
 from ..model.plan import Plan, Step
 from ..runner.calls import Calls
-from . import preflight
+from . import discovery, preflight
 
 
 async def run(
@@ -24,6 +24,8 @@ async def run(
         return []
     calls = await checked(plan)
     story = calls.story
+    if session.terms.has("found-evidence"):
+        discovery.find_evidence(session, story)
     breaches = judge(story, session.rules).breaches
     for views in filter(None, map(story.of_kind, untried)):
         if any(call.outcome in SUCCESS or call.is_2xx for call in views):

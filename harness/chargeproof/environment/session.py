@@ -83,7 +83,9 @@ class Session:
         self.in_flight: set[PlanLog] = set()
         self.doubts: list[str] = []
         self._notes: set[str] = set()
-        self.found_evidence: str | None = None  # where replies show the provider's id
+        self.found_evidence: dict[
+            str, str
+        ] = {}  # by operation, where replies show the provider's id
         self.over_budget: set[str] = set()  # how the target words a 429 that is no rate limit
         self.next_plan = count(1).__next__
         self.silent_calls = 0  # in a row, with no fault to blame

@@ -45,6 +45,7 @@ _ERRORS: Final = (
     *("unusable-committed", "unusable", "empty"),
 )
 UNHEARD: Final = "unheard"  # the reply is lost, and a lookup shows the failed object
+SLOW: Final = "slow"  # its call is parked for most of the target's timeout
 EARLY: Final = "early"  # the webhook comes before the reply
 TOLD_AGAIN: Final = "again"  # the webhook is sent once more, after a later step
 ERRORS_AFTER_COMMIT: Final = {f"{status}-committed": status for status in (500, 502, 503, 504)}
@@ -71,7 +72,7 @@ TABLE: Final = {
             "while the provider call is parked",
         ),
         Fault("burst", "race", _BURSTS, (), "several calls at once"),
-        Fault("provider-decline", "provider", ("declined", UNHEARD, FURTHER_CALL), _WITNESS),
+        Fault("provider-decline", "provider", ("declined", UNHEARD, SLOW, FURTHER_CALL), _WITNESS),
         Fault("provider-error", "provider", _ERRORS, _WITNESS, doubtful=True),
         Fault(
             "provider-reply-lost",

@@ -131,6 +131,12 @@ class Aim(Data, frozen=True):
         return self.fault == "provider-error" and self.chosen_variant in faults.ERRORS_AFTER_COMMIT
 
     @property
+    def waits_in_its_park(self) -> bool:
+        """Whether the next step comes only late in the park."""
+        late = (("overlap", "late"), ("provider-decline", faults.SLOW))
+        return (self.fault, self.variant) in late
+
+    @property
     def stays_parked(self) -> bool:
         """Whether later steps run while the call waits."""
         if self.fault == "client-abort":

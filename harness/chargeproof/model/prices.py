@@ -42,6 +42,7 @@ class Prices(Struct, frozen=True, omit_defaults=True):
     call: Decimal = ZERO
     # What one token of a limit stands for, where [prices] makes `{amount}` a count of tokens.
     limit_unit: Decimal | None = None
+    spare_tokens: int = SPARE_TOKENS
 
     def bill(self, usage: Usage) -> Decimal:
         fresh = (usage.input - usage.cached) * self.input
@@ -54,7 +55,7 @@ class Prices(Struct, frozen=True, omit_defaults=True):
 
     def estimate(self, size: int) -> Decimal:
         """The most that a gateway may expect a request of so many bytes to cost, output aside."""
-        return self.call + (size + SPARE_TOKENS) * self.dearest_input
+        return self.call + (size + self.spare_tokens) * self.dearest_input
 
 
 def words(count: int) -> list[str]:

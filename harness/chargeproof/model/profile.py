@@ -53,6 +53,7 @@ class RouteFacts(Struct, frozen=True):
     can_be_pending: bool = False
     can_fail_later: bool = False
     can_hold: bool = False
+    other_replies: tuple[str, ...] = ()  # those that commit nothing
 
 
 class Profile(Struct, frozen=True, kw_only=True):

@@ -29,7 +29,10 @@ TYPICAL: Final = {
     "link-down": ("reset",),
     "link-reply-lost": ("closed",),
 }
-PLANNED_APART: Final = (faults.FURTHER_CALL, faults.ERROR_EVENT, faults.LONG, *faults.NEVER_HEALED)
+PLANNED_APART: Final = (
+    *(faults.FURTHER_CALL, faults.ERROR_EVENT, faults.LONG, faults.SLOW),
+    *faults.NEVER_HEALED,
+)
 THIRD_FAULTS: Final = frozenset(
     {"provider-decline", "provider-reply-lost", "provider-lookup", "store-refuses"}
 )
@@ -59,7 +62,7 @@ def aims_at(profile: Profile, point: Point, kind: str, depth: int) -> Iterator[A
                 continue
             if variant not in PLANNED_APART:
                 yield Aim(fault=name, variant=variant, at=point, lasting=name == "store-read-only")
-    yield from _other_replies(profile, point, kind) if depth == 1 else ()
+    yield from other_replies(profile, point, kind) if depth == 1 else ()
 
 
 def _as_it_can_happen(profile: Profile, variant: str) -> str:
@@ -73,9 +76,9 @@ def _undoes(point: Point, kind: str) -> bool:
     return point.meets == "new" and kind in ("void", "refund")
 
 
-def _other_replies(profile: Profile, point: Point, kind: str) -> Iterator[Aim]:
-    for route_kind, reply, commits in profile.other_replies:
-        if route_kind == kind and not commits:
+def other_replies(profile: Profile, point: Point, kind: str) -> Iterator[Aim]:
+    for reply in profile.routes[point.route].other_replies if point.route else ():
+        if (kind, reply, False) in profile.other_replies:
             yield Aim(fault="provider-error", reply=reply, at=point)
 
 
@@ -117,7 +120,7 @@ def plans_at(profile: Profile, plan: Plan, found: Found, depth: int) -> Iterator
             yield aimed(plan, found, aim, found.again)
     # What a restarted target makes of a refusal is code of its own. Nothing was done before it.
     if depth == 2 and not found.watched and any(a.variant == faults.CALL_LOST for a in plan.aims()):
-        yield from (aimed(plan, found, aim) for aim in _other_replies(profile, point, found.kind))
+        yield from (aimed(plan, found, aim) for aim in other_replies(profile, point, found.kind))
     if found.watched or found.kind == "read" or (point.link and depth > 1):
         return
     if depth == 1 and is_plain and point.meets == "new" and found.waiting:

@@ -196,6 +196,7 @@ def _for_one_request(choices: StepChoices) -> Iterator[Plan]:
         yield plan(doubt, Step(change="key"), a=Intent(gives_up=True))
     yield from _after_a_failed_try(terms)
     yield from _late_in_a_long_job(terms)
+    yield from _slow_answers(terms)
     yield plan(Step(do="fund", amount=Decimal(30), fault="burst"), Step(do="balance"))
     if terms.binds("balance"):  # what is given back must not overwrite what was spent meanwhile
         declined = replace(PARKED[0], fault="provider-decline")
@@ -237,6 +238,18 @@ def _late_in_a_long_job(terms: Terms) -> Iterator[Plan]:
         yield plan(long, ACT)
     if terms.has("paid-once"):
         yield plan(long, Step(change="key"))
+
+
+def _slow_answers(terms: Terms) -> Iterator[Plan]:
+    """A worker or a poll may learn the result while the reply is on its way. One of them counts."""
+    if not terms.has("provider-lookup") or terms.has("command"):
+        return
+    slow = [Step(park="after-commit", fault="overlap", variant="late")]
+    if terms.has("kept-declines"):
+        slow += [Step(park="after-commit", fault="provider-decline", variant=faults.SLOW)]
+    asks = [ACT] * terms.has("keyed")
+    asks += [Step(do=kind) for kind in map(terms.bound, (Role.POLL, Role.RECOVER)) if kind]
+    yield from (plan(step, *asks) for step in slow)
 
 
 def _of_links(profile: Profile) -> Iterator[Plan]:

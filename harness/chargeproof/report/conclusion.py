@@ -12,6 +12,7 @@ from ..history.story import Story
 from ..judge.candidates import Candidate, Occurrence
 from ..judge.findings import Findings
 from ..model import faults
+from ..model.plan import FAULT_CHECK
 from ..model.terms import Terms
 from ..rules import jobs
 from ..rules.applicability import could_apply, why_not_applicable
@@ -49,7 +50,8 @@ def _report(history: History, extra_rules: Sequence[Rule]) -> Report:
     requests, watched, overshoot = 0, 0.0, Decimal(0)
     read_amount = read_evidence = read_currency = False
     points = Points()
-    for story in history.stories():
+    # `check` only shows these. What they break is for a run to confirm.
+    for story in (each for each in history.stories() if each.began.spec.name != FAULT_CHECK):
         book.add(story)
         points.add(story)
         read_currency = read_currency or _compared_currency(story)
@@ -262,7 +264,7 @@ def _half_tested(
     ):
         yield (
             "wrong-amount did not check the currency that reaches the provider."
-            " If your API takes one, send it in the act, and add `read.currency` to the witness."
+            " That needs an act that names a currency, and `read.currency` at the witness."
         )
     unnamed = terms.has("witness") and not (read_evidence or terms.has("command"))
     if "invented-success" in passed and unnamed:

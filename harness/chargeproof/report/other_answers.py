@@ -13,18 +13,20 @@ def other_answers(checks: Sequence[Story]) -> Iterator[tuple[str, Story, list[Ev
     seen = {_kind_of_visit(visit) for story in opening for visit in story.visits}
     faulted = (each for each in checks if each.began.spec.name == FAULT_CHECK and each.subjects)
     for story in sorted(faulted, key=lambda each: _premise(each.began.spec)):
-        subject, events = story.subjects[0], list[Event | None]()
+        plan, events = story.began.spec, list[Event | None]()
+        own = (each for each in story.subjects if each.name == plan.steps[-1].intent)
+        subject = next(own, story.subjects[0])
         refs = {call.sent.ref for call in subject.acts}
         for visit in (each for each in story.visits if each.arrived.ref in refs):
             if _kind_of_visit(visit) not in seen:
                 seen.add(_kind_of_visit(visit))
                 events += visit.arrived, visit.answer, visit.acknowledged
-        is_new = bool(events) or bool(story.began.spec.aims() and story.fired)
+        is_new = events or story.fired or len(plan.steps) > 1
         for call in _with_new_outcomes(subject) if is_new else ():
             events += call.sent, call.reply
         if events:
             in_order = sorted(filter(None, events), key=lambda event: event.seq)
-            yield _premise(story.began.spec), story, in_order
+            yield _premise(plan), story, in_order
 
 
 def _with_new_outcomes(subject: IntentTrace) -> Iterator[Call]:
@@ -45,9 +47,10 @@ def _kind_of_visit(visit: ProviderCall) -> Hashable:
 def _premise(plan: Plan) -> str:
     aim = next(iter(plan.aims()), None)
     if aim and aim.at:
-        did = f"gives its reply `{aim.reply}`" if aim.reply else "declines"
+        did = "declines" if aim.fault == "provider-decline" else "loses its reply"
+        did = f"gives its reply `{aim.reply}`" if aim.reply else did
         return f"When [witness.{aim.at.route}] {did}:"
     if len(plan.steps) > 1:
-        return f"When a pending job gets a `{plan.steps[-1].do}`:"
+        return f"When an unfinished job gets a `{plan.steps[-1].do}`:"
     fails = aim and aim.fault == "provider-fails-later"
     return f"When the provider's job {'fails' if fails else 'is pending'}:"

@@ -13,6 +13,11 @@ from .matching import key_sharers, may_be_admitted
 from .periods import may_have_ended, unless_by_chance
 from .rule import KEPT, Ask, Breach, Verdict, Verdicts, Waiting, after_patience
 
+ESTIMATE_HINT: Final = (
+    "Refuse a job only if its ceiling and its input cannot fit. That figure allows an input token"
+    " for each byte, and `spare-tokens` more. If your estimate adds more by design, raise that"
+    " setting in [prices]."
+)
 TOO_LARGE: Final = 413
 
 
@@ -144,7 +149,8 @@ def _refusal(story: Story, job: Job, others: list[Job], call: Call) -> list[Deci
         needed = story.terms.money.show(job.hold)
         why = "a new period has begun" if lapsed else "it was released" if leaked else "it fits"
         message = f"{needed} is refused, though {why}"
-        return [Decision(rule, Breach(message, call.last, "refused", call, ask=ask))]
+        hint = ESTIMATE_HINT if job.prices.input and not (lapsed or leaked) else ""
+        return [Decision(rule, Breach(message, call.last, "refused", call, ask=ask, hint=hint))]
     later = [c for c in story.of_kind("act", "resume") if c.start > call.start and c.ordinary]
     if any(each.sent.account == job.account for each in later):
         return []

@@ -68,6 +68,7 @@ class Bindings:
             # Jobs, counters, orders and changes are told apart by markers, so there those differ.
             apart = not self.terms.capabilities.isdisjoint({"ledger", "counted", "order-is-intent"})
             apart = apart or any(each.do in CHANGES for each in self.plan.steps)
+            apart = apart or self.terms.has("unique-content")
             ref = new_marker() if apart else own.ref
             return self._variation(own, "stranger", account=account, ref=ref)
         if step.by == "intruder" and (
@@ -82,7 +83,7 @@ class Bindings:
             other = acts[(acts.index(intent.operation) + 1) % len(acts)]
             # The books would count each bill of a shared marker for both jobs.
             has_books = self.terms.bound(Role.BOOKS) or self.terms.has("ledger")
-            ref = new_marker() if has_books else own.ref
+            ref = new_marker() if has_books or self.terms.has("unique-content") else own.ref
             elsewhere = msgspec.structs.replace(intent, operation=other)
             return self._variation(own, other, intent=elsewhere, ref=ref)
         return own

@@ -222,7 +222,7 @@ class Calls:
         marks = {each.sent.ref for each in story.calls if each.sent.ref}
         marks |= {visit.commit.effect for visit in story.visits if visit.commit}
         reading.mentions = tuple(sorted(mark for mark in marks if mark in text))
-        if (where := self.session.found_evidence) and call.kind.shows_job != "no":
+        if where := self.session.found_evidence.get(call.sent.operation):
             reading.evidence = text_at([where], message) if reading.outcome == "committed" else None
         reading.leaks = PRIVATE_TEXT in text
         if link := reading.artifact:

@@ -1,6 +1,7 @@
 """Carrying out a plan's steps, with their parks and faults."""
 
 import asyncio
+import dataclasses
 import time
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
 from functools import partial
@@ -24,6 +25,7 @@ from .polling import PUT_OFF_AT_MOST, Polling
 NOTICE_SECONDS: Final = 0.1
 LATE_IN_THE_PARK: Final = 0.6
 LATE_IN_THE_JOB: Final = 0.8
+LINES_UP_SECONDS: Final = 0.015
 RESENDS_AS_IT_FINISHES: Final = 12
 # A dead link heals before the target's own timeouts add up.
 CUT_SECONDS: Final = 0.3
@@ -181,7 +183,7 @@ class Steps:
             self.log.fired("client-abort", aim.park or "", point=armed.point)
             sending.cancel()
             await asyncio.sleep(min(NOTICE_SECONDS, self.terms.provider_timeout / 10))
-        elif aim.fault == "overlap" and aim.variant == "late":
+        elif aim.waits_in_its_park:
             await asyncio.sleep(self.terms.provider_timeout * LATE_IN_THE_PARK)
         self._bind_if_answered(flight)
         if aim.is_shared:
@@ -218,7 +220,9 @@ class Steps:
             copy = await self.bindings.attempt(other, bound)
             ready.append((copy, await self.calls.requests.prepare(copy)))
         self.log.fired("burst", variant)
-        flights = [first := self._launch(attempt, prepared, park)]
+        if variant != "finishing":
+            ready = _ending_together(ready)
+        flights = [first := self._launch(*ready[0], park)]
         if variant == "finishing" and attempt.is_repeatable(self.terms):
             await self._all_parked(flights)
             for copy, own in ready[1:]:
@@ -285,11 +289,23 @@ class Steps:
         return self.session.client.timeout if aim.fault == "link-slow" else CUT_SECONDS
 
 
+def _ending_together(ready: list[tuple[Attempt, Prepared]]) -> list[tuple[Attempt, Prepared]]:
+    """Each request lacks its last byte until all are under way, so that none gets ahead."""
+    gate = asyncio.Event()
+    asyncio.get_running_loop().call_later(LINES_UP_SECONDS, gate.set)
+    return [
+        (attempt, (dataclasses.replace(request, last_byte=gate), values))
+        for attempt, (request, values) in ready
+    ]
+
+
 def _at_the_far_side(step: Step) -> tuple[Aim, ...]:
     """The step's aims that wait at the witness or at a store."""
     own = step.own
     if own.fault == "client-abort" and not own.park:
         own = replace(own, park="before-commit")
+    if own.variant == faults.SLOW and not own.park:
+        own = replace(own, park="after-commit")
     if own.variant == faults.FURTHER_CALL:
         further = Aim(fault=own.fault, at=Point(meets="new", nth=2))
         return (*([Aim(park=own.park)] if own.park else []), further, *step.faults)

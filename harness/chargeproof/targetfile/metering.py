@@ -5,10 +5,12 @@ from typing import Annotated, Any, Final, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from ..model.prices import SPARE_TOKENS
 from .fields import Amount, Table, Trimmed, listed
 from .template import fill_text, names
 
 MOST_ACCOUNTS: Final = 10_000
+MOST_SPARE_TOKENS: Final = 100_000
 
 
 class PricesTable(Table):
@@ -22,6 +24,8 @@ class PricesTable(Table):
     """For each token of input that the provider had cached, if not `input`."""
     call: Amount = Decimal(0)
     """A flat price for each call."""
+    spare_tokens: Annotated[int, Field(ge=0, le=MOST_SPARE_TOKENS)] = SPARE_TOKENS
+    """How many input tokens the gateway's estimate may add to one for each byte of a request."""
 
     @model_validator(mode="after")
     def _something_costs(self) -> Self:

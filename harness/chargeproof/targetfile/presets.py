@@ -12,7 +12,7 @@ from .fields import setting_name
 from .metering import under_prices
 from .source import Source
 from .template import names
-from .witness import Witness
+from .witness import RouteKind, Witness
 
 DATA: Final = Path(str(files("chargeproof_scenarios")))
 
@@ -145,7 +145,8 @@ def _inherited(source: Source, routes: dict[str, Any], *chain: str) -> dict[str,
         raise source.error(place, f"there is no route `{base}`. {suggestion(base, routes)}")
     if base in chain:
         raise source.error(place, "these routes are like each other. Take one `like` out.")
-    return _merge(_inherited(source, routes, *chain, base), route)
+    named = {"kind": chain[-1]} if chain[-1] in get_args(RouteKind) else {}
+    return _merge(_inherited(source, routes, *chain, base), named | route)
 
 
 def _implied(name: str, table: Any, act: Any) -> Any:

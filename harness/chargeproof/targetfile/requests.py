@@ -79,11 +79,15 @@ class Sign(Table):
     """For `hmac-sha256`."""
     prefix: Trimmed = ""
     """For `hmac-sha256`: the text before the signature, such as `sha256=`."""
+    timestamp_header: Trimmed | None = None
+    """For `hmac-sha256`: a header for the time in seconds, and `TIME.BODY` is then signed."""
 
     @model_validator(mode="after")
     def _has_a_header(self) -> Self:
         if self.scheme == "adyen" and self.header:
             raise ValueError("an `adyen` signature goes in the body. Take `header` out")
+        if self.timestamp_header and self.scheme != "hmac-sha256":
+            raise ValueError('`timestamp-header` is for scheme = "hmac-sha256". Take it out')
         return self
 
 

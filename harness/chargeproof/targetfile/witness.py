@@ -191,6 +191,12 @@ class Route(Reply):
             raise ValueError(
                 '`pending-status` needs a word for pending: statuses = { pending = "queued" }'
             )
+        is_told_by_word = self.kind in PAYING and "status" in self.shown and not self.pending_status
+        if is_told_by_word and self.statuses.get("pending", 0) == self.statuses.get("succeeded"):
+            raise ValueError(
+                "its words for pending and succeeded are the same, so no target could tell them"
+                " apart. Take `pending` out of `statuses`, or give it a word of its own"
+            )
         if self.deduplicates is None and any(getattr(self, name) for name in OF_KEYS):
             raise ValueError("its settings for keys need deduplicates = true")
         if self.compares_content and self.ignores_content:

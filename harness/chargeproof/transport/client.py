@@ -103,7 +103,7 @@ class Client:
         self.hosts.require(url.host, "A request")
         headers = USUAL_HEADERS | {name.lower(): value for name, value in request.headers.items()}
         headers.setdefault("host", url.netloc.decode())
-        extensions = {"sni_hostname": url.host}
+        extensions = {"sni_hostname": url.host, "last_byte": request.last_byte}
         if via:
             url = url.copy_with(host=via.host, port=via.port)
         idle = (

@@ -31,7 +31,11 @@ class Connection(httpx.AsyncBaseTransport):
             self._wire = await self._connect(request)
         wire = self._wire
         try:
-            wire.send(data, expects_body=request.method != "HEAD")
+            gate = request.extensions.get("last_byte")
+            wire.send(data[:-1] if gate else data, expects_body=request.method != "HEAD")
+            if gate:
+                await gate.wait()
+                wire.send_rest(data[-1:])
             while not wire.status:
                 await wire.progress()
         except BaseException:
@@ -91,6 +95,10 @@ class _Wire(asyncio.Protocol, httpx.AsyncByteStream):
         self.status, self.headers, self._chunks, self._head_bytes = 0, [], [], 0
         self._complete, self._expects_body = False, expects_body
         self._socket.write(data)
+
+    def send_rest(self, data: bytes) -> None:
+        if not self._socket.is_closing():
+            self._socket.write(data)
 
     async def progress(self) -> None:
         if self._failure:

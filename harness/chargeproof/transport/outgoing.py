@@ -1,5 +1,6 @@
 """A request on its way out: filled from a template, then encoded once."""
 
+import asyncio
 import re
 from base64 import b64encode
 from collections.abc import Iterable, Mapping
@@ -22,6 +23,7 @@ class Outgoing:
     headers: dict[str, str] = field(default_factory=dict)
     body: bytes = b""
     certificate: tuple[str, str | None] | None = None
+    last_byte: asyncio.Event | None = None  # is held back until this is set
 
 
 def filled(request: Request, values: Mapping[str, Any], line: str | None = None) -> Filled:

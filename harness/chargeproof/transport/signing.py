@@ -45,7 +45,9 @@ def signed(request: Outgoing, sign: Sign, secret: str, event: str, origin: str =
         now = given.get("webhook-timestamp") or headers.setdefault("webhook-timestamp", now)
         signature = f"v1,{b64encode(_mac(_decoded(secret), f'{event}.{now}.', request)).decode()}"
     else:
-        mac = _mac(secret.encode(), "", request)
+        if name := sign.timestamp_header:
+            now = given.get(name.lower()) or headers.setdefault(name, now)
+        mac = _mac(secret.encode(), f"{now}." if name else "", request)
         signature = sign.prefix + (mac.hex() if sign.encoding == "hex" else b64encode(mac).decode())
     return replace(request, headers=headers | {header_of(sign): signature})
 

@@ -79,7 +79,7 @@ class ArmedFault:
         self._changed()
 
     def park_seconds(self, terms: Terms) -> float:
-        if self.aim.fault == "overlap" and self.aim.variant in ("late", "long"):
+        if self.aim.waits_in_its_park or (self.aim.fault, self.aim.variant) == ("overlap", "long"):
             return terms.provider_timeout * LONG_PARK
         if self.aim.fault in faults.PROCESS:
             return terms.provider_timeout * LONG_PARK  # it waits for the rest of its wave

@@ -93,6 +93,7 @@ def _shows(route: Route, entry: Entry) -> bool:
 
 def _named(route: Route, entries: list[Entry], names: set[str], key: str | None) -> list[Entry]:
     exact = [e for e in entries if e.id in names] or [e for e in entries if e.key in names]
+    exact = [_as_bought(entry, entries) for entry in exact]
     if exact and not route.is_list and not route.of and not route.confirmed:
         return exact
     if exact:
@@ -102,6 +103,12 @@ def _named(route: Route, entries: list[Entry], names: set[str], key: str | None)
         return [entry for entry in family if _shows(route, entry)]
     # Two tenants may send the same marker, and each must find only its own object.
     return [e for e in entries if _shows(route, e) and (not key or e.is_filed_under(key))]
+
+
+def _as_bought(entry: Entry, entries: list[Entry]) -> Entry:
+    """A draft's id goes on naming it once a paying call has named it."""
+    paying = (e for e in reversed(entries) if e.state.kind in ROOTS and not e.route.free)
+    return next((e for e in paying if entry.route.free and e.is_filed_under(entry.id)), entry)
 
 
 def _passes(entry: Entry, wanted: str, where: str) -> bool:

@@ -2,6 +2,7 @@ from decimal import Decimal
 from functools import partial
 
 from rules.histories.case import broken, cases, kept, suspected, untried, waiting
+from rules.histories.meters import top_up
 
 from chargeproof.history.events import Reading
 from support.stories import (
@@ -35,6 +36,8 @@ REFUNDED_IN_DOUBT = act("failed", lost(token="t1"), mapped=True)
 RECEIPT = partial(call, "receipt", "committed")
 
 FUNDED = (funded(4), funded(4, "B"))
+DEPOSITED = (funded(), top_up(), top_up())
+DEPOSITS = {"having": "top-up keyed-top-up"}
 REFUNDS = {"having": "refunds"}
 
 
@@ -224,6 +227,26 @@ CASES = (
         untried("the books were read before the retry", *PAID, DONE, books(spent=3), REPLAY),
         untried("the books do not give what was spent", *PAID, DONE, REPLAY, books(available=14)),
         untried("the price is not known", funded(), PAY, DONE, REPLAY, wait(), books(spent=3)),
+    )
+    + cases(
+        "platform",
+        "double-credit",
+        broken("a repeat adds again", *DEPOSITED, wait(), books(available=40), **DEPOSITS),
+        kept("it counts once", *DEPOSITED, books(available=30), **DEPOSITS),
+    )
+    + cases(
+        "platform",
+        "wrong-amount",
+        broken("a deposit is lost", *DEPOSITED, wait(), books(available=20), **DEPOSITS),
+    )
+    + cases(
+        "platform",
+        "unbilled-effect",
+        suspected(
+            "the receipts add up, and the balance has lost the purchase",
+            *(FUND, *PAID, DONE, wait(), books(spent=3, available=20)),
+        ),
+        kept("both figures agree", FUND, *PAID, DONE, wait(), books(spent=3, available=17)),
     )
     + cases(
         "platform",
