@@ -93,3 +93,28 @@ def test_a_document_s_path_may_be_beyond_an_ascii_locale(tmp_path):
         [sys.executable, "-c", program], cwd=tmp_path, env=os.environ | ascii_only
     )
     assert Path(printed.decode().strip()) == Path("openapi.yaml")
+
+
+def test_the_other_tenants_call_is_shown_and_its_credentials_are_tried(bench, shop):
+    bench.file["callers"].append({"headers": {"Authorization": "Bearer second-tenant"}})
+    assert "As the other tenant:\ncaller   → POST /charges" in bench.check().output
+    shop.tenant_of = lambda request: "first" in request.headers["authorization"]
+    ran = bench.check()
+    assert (ran.status, "credentials of the stranger" in ran.output) == (2, True), ran.output
+
+
+def test_a_change_to_no_ready_made_route_lists_those_that_there_are(bench, shop):
+    bench.file["witness"] = {"use": "stripe", "capture": {"closes": True}}
+    ran = bench.check()
+    assert (ran.status, "use its name: effect," in ran.output) == (2, True), ran.output
+
+
+def test_the_price_of_a_quote_can_be_sent_on(bench, shop):
+    shop.routes["POST /quotes"] = lambda request: (200, {"offer": request.json["for"], "at": 1200})
+    read = {"token": "$response.body#/offer", "price": "$response.body#/at"}
+    bench.file["contract"] = "prepay"
+    bench.file["operations"]["quote"] = {"request": "POST /quotes", "json": {"for": "{ref}"}}
+    bench.file["operations"]["quote"]["read"] = read
+    bench.act["json"] = {"amount": "{price}", "reference": "{ref}", "offer": "{token}"}
+    bench.check()
+    assert shop.requests_for("POST /charges")[0].json["amount"] == 1200

@@ -162,3 +162,58 @@ def test_a_sample_is_what_a_lookup_shows_once_the_job_is_done(learn, shop):
     assert file["witness"]["lookup"]["request"] == "GET /transfers/{transfer_id}"
     assert file["witness"]["effect"]["statuses"]["pending"] == "PENDING"
     assert "with_bank" in file["operations"]["act"]["states"]["accepted"]
+
+
+def test_a_job_that_is_named_by_its_caller_and_billed_by_a_later_lookup(learn, shop):
+    wallets = {}
+
+    def open_wallet(request):
+        wallets[token := uuid4().hex] = {"left": request.json["credits"], "jobs": {}}
+        return 201, {"token": token}
+
+    def own(request):
+        return wallets[request.headers["authorization"][7:]]
+
+    def start(request):
+        wallet, given = own(request), request.json
+        shop.routes[f"GET /jobs/{given['ref']}"] = partial(show, given["ref"])
+        if given["ref"] not in wallet["jobs"]:
+            if any(job["hold"] for job in wallet["jobs"].values()):
+                return 409, {"error": "busy"}
+            if wallet["left"] < 2 * given["ceiling"]:
+                return 402, {}
+            job = wallet["jobs"][given["ref"]] = {"state": "queued", "hold": 2 * given["ceiling"]}
+            wallet["left"] -= job["hold"]
+            with suppress(OSError, KeyError):
+                sent = {"limit": given["ceiling"], "text": given["text"]}
+                job["run"] = shop.ask_provider("/runs", sent)["id"]
+        return show(given["ref"], request)
+
+    def show(name, request):
+        wallet = own(request)
+        if not (job := wallet["jobs"].get(name)):
+            return 404, {}
+        with suppress(OSError, KeyError):
+            run = job["hold"] and shop.ask_provider(f"/runs/{job['run']}", None)
+            if run and run["state"] == "finished" and run["cost"]["final"]:
+                wallet["left"] += job["hold"] - run["cost"]["credits"]
+                job |= {"state": "done", "hold": 0}
+        return 200, job
+
+    shop.routes |= {"POST /wallets": open_wallet, "POST /jobs": start}
+    shop.routes["GET /balance"] = lambda request: (200, {"left": own(request)["left"]})
+    samples = (
+        '{"id": "r_1", "state": "queued", "cost": {"credits": 0, "final": false}}',
+        '{"id": "r_1", "state": "finished", "cost": {"credits": 4, "final": true}}',
+    )
+    caller, job = "-H 'Authorization: Bearer <token>'", {"ref": "j-1", "text": "Hi", "ceiling": 9}
+    file = learn(
+        """/wallets --json '{"credits": 500}'""",
+        f"/jobs {caller} --json '{json.dumps(job)}'",
+        f"/jobs/j-1 {caller}",
+        f"/balance {caller}",
+        options=[word for each in samples for word in ("--provider-reply", each)],
+    ).file
+    assert file["operations"]["get"]["request"] == "GET /jobs/{key}"
+    assert (file["terms"]["hold-factor"], file["terms"]["locks-account"]) == ("2", True)
+    assert file["witness"]["lookup"]["reply"]["cost"] == {"credits": "{cost}", "final": "{final}"}

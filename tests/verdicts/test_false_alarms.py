@@ -1,7 +1,9 @@
 """Correct services that the harness's own doings must not turn into findings."""
 
 import json
+import threading
 import time
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
@@ -227,3 +229,52 @@ def test_a_provider_that_announces_only_failures_leaves_no_webhook_fault_owed(be
     ran = bench.reporting("run", "--phases", "sweep", "--skip-faults", ",".join(others))
     assert "never fired, so" not in ran.output
     assert "callback" in ran.report["faults"]
+
+
+def test_a_call_that_carries_earlier_turns_belongs_to_the_newest(bench, shop):
+    earlier, effect = [], shop.effect
+
+    def with_history(charge):
+        earlier.append(charge["reference"])
+        return effect({"history": earlier[-3:-1], **charge})
+
+    shop.effect = with_history
+    bench.replay({}, {"intent": "b"}, {"intent": "c"}).assert_passed()
+
+
+def test_a_batch_stops_the_run_and_is_no_finding(bench, shop):
+    waiting, charge, both = [], shop.charge, threading.Barrier(2)
+
+    def in_pairs(request):
+        waiting.append(request.json)
+        with suppress(threading.BrokenBarrierError, OSError):
+            if len(shop.effects) > 1 and both.wait(0.5) == 0:
+                shop.ask_provider("/effects", {"amount": 1200, "all": waiting[-2:]})
+        return charge(request)
+
+    shop.routes["POST /charges"] = in_pairs
+    ran = bench.replay({"intent": "first"}, {"fault": "burst", "variant": "rivals", "copies": 2})
+    assert (ran.status, ran.broken, "batch size" in ran.reasons) == (3, [], True), ran.output
+
+
+def test_a_capture_keeps_the_promise_of_its_authorization(bench, shop):
+    def book(charge):
+        hold = shop.ask_provider("/holds", charge)["id"]
+        room = shop.ask_provider("/effects", charge)["id"]
+        shop.ask_provider(f"/holds/{hold}/capture", {})
+        return room
+
+    shop.effect, reply = book, {"id": "{id}"}
+    bench.file["terms"] = {"effects-per-intent": 2}
+    bench.file["witness"] |= {
+        "authorize": {"request": "POST /holds", "reply": reply},
+        "capture": {"request": "POST /holds/{hold}/capture", "reply": reply},
+    }
+    bench.replay().assert_passed()
+
+
+def test_a_ceiling_of_many_budgets_may_be_too_large_to_take(bench, gateway):
+    run = gateway.run
+    gateway.routes["POST /jobs"] = lambda r: (400, {}) if r.json["ceiling"] > 9000 else run(r)
+    bench.replay({"do": "fund", "amount": 200}, {}).assert_passed()
+    assert any(each.json["ceiling"] > 9000 for each in gateway.requests_for("POST /jobs"))

@@ -9,13 +9,10 @@ from ..environment.session import Session
 from ..history.events import Learnt
 from ..history.story import SUCCESS, Call
 from ..model.operations import Role
-from ..model.plan import NOMINAL_BUDGET, Account, Intent, Plan, Step
+from ..model.plan import MOST_BUDGETS, NOMINAL_BUDGET, Account, Intent, Plan, Step
 from ..runner.calls import Calls
 from .budget_checks import is_about_money
 
-INVALID: Final = (400, 413, 422)
-# Some plans fund an account with so many budgets, and may ask for all of them.
-MOST_BUDGETS: Final = 4
 HALVINGS: Final = 12
 
 Check = Callable[[Plan], Awaitable[Calls]]
@@ -61,4 +58,4 @@ async def _ask(session: Session, checked: Check, amount: Decimal, budgets: int) 
 
 
 def _is_too_large(call: Call) -> bool:
-    return bool(call.reply and call.reply.status in INVALID) and not is_about_money(call)
+    return call.is_called_invalid and not is_about_money(call)

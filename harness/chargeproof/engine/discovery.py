@@ -216,7 +216,8 @@ def find_drafts(session: Session, story: Story) -> None:
 def find_promises(session: Session, story: Story) -> None:
     """Where an intent has several effects, a success promises those of a fault-free call."""
     due, routes = session.terms.effects_per_intent, _routes(session)
-    made = [entry.route_name for entry in entries_of(session, story) if entry.state.captured]
+    # An authorization commits by its capture, so that is the route that a success promises.
+    made = [visit.arrived.route for each in story.subjects[:1] for visit in each.commits]
     made = [name for name in made if name not in session.terms.drafts]
     if due == 1 or not made:
         return

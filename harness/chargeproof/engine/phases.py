@@ -119,7 +119,7 @@ class Phases:
         checks += await failure_check.run(session, self._checked)
         checks += await order_check.run(session, self._checked)
         checks += await change_checks.run(session, self._checked)
-        for plan in preflight.further_checks(session) if whole else ():
+        for plan in preflight.further_checks(session):
             checks.append(await self._checked(plan))
             preflight.inspect_caller(session, checks[-1])
         for plan in budget_checks.plans(session, thorough=not whole):

@@ -99,6 +99,10 @@ class Call:
         return bool(self.reply and 200 <= (self.reply.status or 0) < 300)
 
     @property
+    def is_called_invalid(self) -> bool:
+        return bool(self.reply and self.reply.status in (400, 413, 422))
+
+    @property
     def heeded(self) -> bool:
         """Whether the target looked at the request. Rate limiting says nothing about it."""
         return self.answered and not self.throttled

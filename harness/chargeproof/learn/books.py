@@ -37,6 +37,8 @@ class Books:
     is_whole: bool  # its figures have no fraction
     others: dict[str, Decimal] = field(default_factory=dict)  # for `input`, `cached` and `call`
     shows_a_hold: bool = False
+    hold: Decimal = ZERO  # what a job in flight took from the room, as a multiple of its ceiling
+    locks: bool = False  # a second job was turned away while it ran
 
 
 class Reader:
@@ -127,9 +129,15 @@ async def measure(
     books = Books(reader.shape, read, rate.normalize(), is_whole)
     if is_metered:
         books.others = _other_prices([abs(each) for each in steps[moving[0]]], rate)
-    await _find_holds(
-        lab, await lab.begin(act, Script("hold"), **account), reader, books, states[-1]
-    )
+    held = await lab.begin(act, Script("hold"), **account)
+    during = await reader.figures()
+    rival = await lab.begin(act, **account, amount=lab.money.write(half))
+    books.locks = not rival.writes and rival.last.status in (409, 423)
+    await lab.follow(rival, lab.patience)
+    await _find_holds(lab, held, reader, books, states[-1], during)
+    if (where := books.read.get("held") or read.get("available")) and not (is_metered or is_flat):
+        taken = abs(during.get(where, ZERO) - states[-1].get(where, ZERO))
+        books.hold = ROUNDING.divide(taken, rate * lab.amount)
     return books
 
 
@@ -146,9 +154,8 @@ def _other_prices(steps: list[Decimal], output: Decimal) -> dict[str, Decimal]:
 
 
 async def _find_holds(
-    lab: Lab, trial: Trial, reader: Reader, books: Books, before: Figures
+    lab: Lab, trial: Trial, reader: Reader, books: Books, before: Figures, during: Figures
 ) -> None:
-    during = await reader.figures()
     trial.holding = False
     await lab.follow(trial, lab.patience * 2)
     after = await reader.moved(during)

@@ -10,6 +10,7 @@ from ..history.secrets import REMOVED, Secrets
 from ..openapi.draft_shapes import literal
 from ..targetfile import guessing
 from ..witness.record import ISSUED_ID
+from .sample import is_cost
 from .shapes import Field, mapped, seen_in
 from .trial import ProviderCall
 
@@ -52,10 +53,10 @@ class Copier:
         if value is ITEMS:
             return "{items}"
         if isinstance(value, bool):
-            return value
+            return "{final}" if self._bills and found.name in ("final", "is final") else value
         if value in self._words and guessing.state_rank(found.place):
             return "{status}"
-        if self._bills and re.search(r"\bcost\b", found.name):
+        if self._bills and is_cost(found):
             return "{cost}"
         if found.text == made.id:
             return _with_id(found.text, found.text, "{id}")

@@ -245,7 +245,11 @@ class _Course:
         reading = Reading(self.lab, seen, effects_of(seen.success), view)
         if view:
             kind = "get" if is_budget else "poll"
-            draft.set(f"operations.{kind}", as_table(view.shape), "this shows how the work stands")
+            draft.set(
+                f"operations.{kind}",
+                as_table(view.shape_for(shape)),
+                "this shows how the work stands",
+            )
         if (limit := self.gateway.limit) and (refusal := limit.outcome()):
             reading.outcomes.append(refusal)
         if not self.gateway.preset:

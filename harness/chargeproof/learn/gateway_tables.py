@@ -84,6 +84,10 @@ def _write_terms(draft: Draft, gateway: Gateway) -> None:
             "no account was seen to run out. Set `budget` in [terms] to what each has, and keep"
             " it small.",
         )
+    if books and books.hold > 1:
+        draft.set("terms", {"hold-factor": _text(books.hold)}, "a job held so many ceilings")
+    if books and books.locks:
+        draft.set("terms", {"locks-account": True}, "a second job was turned away while one ran")
     overshot = limit and limit.spent * gateway.scale > (gateway.budget() or 0)
     if overshot or (books and not books.shows_a_hold and books.read.keys() & {"held", "available"}):
         share = _text(budget * Decimal("0.3"))

@@ -57,7 +57,7 @@ class Invented:
     status: int = 200
     kept: frozenset[str] | None = None  # the entries that a reply has; None for all
     form: int = 0
-    # The user's, which stand for the replies to writes, route by route. The last serves the rest.
+    # The user's, route by route. The last serves any further writes, or one more is a lookup's.
     samples: Sequence[dict[str, Any]] = ()
 
     def answer(self, call: ProviderCall, trial: Trial | None) -> tuple[int, Any]:
@@ -67,14 +67,18 @@ class Invented:
         if call.kind == "login":
             return 200, LOGIN
         if call.kind == "lookup":
-            made = call.parent and call.parent.reply and call.parent.reply.body
-            if made and call.parent:
-                made = call.parent.sampled or _object(call.parent, word, kept, trial)
+            parent = call.parent
+            made = parent and parent.reply and parent.reply.body
+            if made and parent and parent.sampled and trial:
+                own = self.samples[-1] if len(self.samples) > len(trial.steps) else None
+                made = sample.shown_later(parent, own, word, trial)
+                if own and sample.is_list(own):
+                    return 200, made
+            elif made and parent:
+                made = _object(parent, word, kept, trial)
             return _lookup(call, form, made)
-        if self.samples and call.kind == "write":
-            step = trial.steps.index(call.step) if trial and call.step in trial.steps else 0
-            given = self.samples[min(step, len(self.samples) - 1)]
-            call.sampled = sample.reply_to(call, given, sample.amount_in(call, trial))
+        if given := self._sample_for(call, trial):
+            call.sampled = sample.reply_to(call, given, trial)
             return script.status or self.status, call.sampled
         call.id = new_id()
         if call.kind in ("void", "refund"):
@@ -86,6 +90,13 @@ class Invented:
             word = in_the_case_of(word, _past_tense(call))
         status = script.status or self.status if call.changes else 200
         return status, _object(call, word, kept, trial)
+
+    def _sample_for(self, call: ProviderCall, trial: Trial | None) -> dict[str, Any] | None:
+        step = trial.steps.index(call.step) if trial and call.step in trial.steps else 0
+        if call.kind == "write" and self.samples:
+            return self.samples[min(step, len(self.samples) - 1)]
+        has_own = call.kind in ("capture", "confirm") and step < len(self.samples)
+        return self.samples[step] if has_own else None
 
 
 def _object(

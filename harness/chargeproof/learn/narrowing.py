@@ -23,7 +23,7 @@ async def find_success(lab: Lab, shape: Shape, first: Trial) -> Trial:
     if first.standing == "accepted" and not lab.poll(first) and is_content:
         return first  # nothing would show that another word does better
     scripts = [Script(status=status) for status in (201, 202)]
-    words = () if lab.standin.invented.samples else SUCCESS_WORDS[1:]
+    words = () if lab.standin.invented.samples and not first.lookups else SUCCESS_WORDS[1:]
     scripts += [Script(success=word) for word in words]
     scripts += [Script(success=word, status=201) for word in words[:5]]
     if len(first.calls) > 1:

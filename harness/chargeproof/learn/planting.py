@@ -115,7 +115,7 @@ class Planting:
             return
         account = await lab.new_account()
         first, again = [await lab.attempt(self.shape, **account) for _ in range(2)]
-        is_turned_back = again.last.status == 409 or again.standing in ("committed", "accepted")
+        is_turned_back = again.last.status not in (402, 423, 429)
         for found in self._unique_fields() if first.writes and is_turned_back else ():
             if again.writes or await self._freed_by([found], **account):
                 return

@@ -195,7 +195,8 @@ class Reading:
     def _meaning(self, word: str, sightings: list[Sighting]) -> str | None:
         named = guessing.outcome_of(word)
         turned_down = all(each.was_turned_down for each in sightings)
-        if named == "failed" or (turned_down and named is None):
+        goes_on = all(standing(each.reply) == "accepted" for each in sightings)
+        if named == "failed" or (turned_down and named is None and not goes_on):
             outcome = self._as_a_no(sightings)
             return outcome if outcome == "failed" or any(e.is_2xx for e in sightings) else None
         if not any(each.is_2xx for each in sightings):

@@ -43,10 +43,14 @@ def effects_of(trial: Trial) -> list[ProviderCall]:
     """The writes that carry money, or else the marker, or else the last."""
     writes = [call for call in trial.writes if call.kind == "write"]
     ready = [call for call in trial.writes if call.provider]
-    own = [call for call in writes if not ASIDE.search(guessing.words(" ".join(call.path[-2:])))]
+    own = [call for call in writes if not _is_aside(call)]
     paying = [call for call in own if sample.amount_in(call, trial)]
     marked = [call for call in own if call.holds(trial.values["ref"])]
     return [*ready, *paying] or marked or (own or writes)[-1:]
+
+
+def _is_aside(call: ProviderCall) -> bool:
+    return bool(ASIDE.search(guessing.words(" ".join(call.path[-2:]))))
 
 
 class Routes:
@@ -268,6 +272,12 @@ class Routes:
 def _write_harm(draft: Draft, table: str, route: Route) -> None:
     if route.call.kind in ("login", "read") or not route.trial:
         draft.set(table, {"harmless": True})
+    elif route.is_usual and not _is_aside(route.call):
+        draft.to_do(
+            table,
+            f"{route.line} carries no amount, and was taken to be safe to repeat. If it books or"
+            ' sends anything, make it kind = "effect", and raise `effects-per-intent` in [terms].',
+        )
     elif not route.is_usual and route.trial.script.fault:
         draft.to_do(
             table,
@@ -279,8 +289,10 @@ def _write_harm(draft: Draft, table: str, route: Route) -> None:
 def _is_worth_copying(call: ProviderCall) -> bool:
     if not call.reply or (call.reply.status or 500) >= 300 or call.is_declined:
         return False
+    if call.kind != "lookup" or (call.parent and not call.parent.id):
+        return True
     made = call.parent and call.parent.id
-    return call.kind != "lookup" or bool(made and (made in call.reply.text or made in call.path))
+    return bool(made and (made in call.reply.text or made in call.path))
 
 
 def _key_of(route: Route) -> Field | None:

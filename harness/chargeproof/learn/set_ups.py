@@ -52,7 +52,11 @@ async def learn_set_up(
     if may_open_accounts and not is_login:
         set_up.per = "account"
         # A top-up is sent again with other amounts, each of which needs a name of its own.
-        own = (e for e in content(set_up.shape) if _is_own_name(e, f"{thing}|payment|receipt"))
+        own = (
+            e
+            for e in content(set_up.shape)
+            if _is_own_name(e, f"{thing}|payment|receipt", "ref", "reference")
+        )
         if any(each.per == "account" for each in lab.set_ups):
             set_up.shape = with_values(set_up.shape, {each.pointer: "{nonce}" for each in own})
     elif (
@@ -160,15 +164,17 @@ def _plant(lab: Lab, set_up: SetUp, act: Curl) -> None:
     texts = (each for each in content(set_up.shape) if isinstance(each.value, str))
     if marker := best(texts, guessing.marker_rank):
         set_up.shape = with_values(set_up.shape, {marker.pointer: "{ref}"})
+        again = (e for e in content(act.shape) if (e.name, e.value) == (marker.name, marker.value))
+        act.shape = with_values(act.shape, {each.pointer: "{ref}" for each in again})
     # The caller's own name for it must be new each time, or the last one comes back.
     things = f"{noun(set_up.shape['path'])}|cart|external"
     own = (each for each in content(set_up.shape) if _is_own_name(each, things) and each != marker)
     set_up.shape = with_values(set_up.shape, {each.pointer: "{intent}" for each in own})
 
 
-def _is_own_name(found: Field, things: str) -> bool:
+def _is_own_name(found: Field, things: str, *own: str) -> bool:
     """Whether it is what the caller calls one of those things, and no party or part of it."""
     *kind, last = found.name.split(" ")
     is_named = last in ("id", "number", "no") and "_".join(kind) in ("", *things.split("|"))
     is_text = isinstance(found.value, str) and len(found.place) == 1 and not [*names(found.value)]
-    return is_text and (is_named or found.name == "receipt")
+    return is_text and (is_named or found.name in ("receipt", *own))

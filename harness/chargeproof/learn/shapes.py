@@ -131,7 +131,8 @@ def noun(path: Iterable[str]) -> str:
     """What a path is about: "payout" for /v1/payouts/17."""
     plain = [each for each in path if re.fullmatch(r"[A-Za-z_.-]{3,}", each)]
     last = guessing.words(plain[-1].removesuffix(".json")) if plain else ""
-    return re.sub(r"(?<!s)s$", "", last).replace(" ", "_") or "item"
+    last = re.sub("ies$", "y", last)
+    return re.sub(r"(?<=ch|sh|ss)es$|(?<!s)s$", "", last).replace(" ", "_") or "item"
 
 
 def money_table(money: Money) -> dict[str, Any]:

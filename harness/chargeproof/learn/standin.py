@@ -157,6 +157,9 @@ class StandIn:
                 return trial, True
         names = NAME.findall(unquote(_naming(call)))
         owners = [next(iter(each)) for n in names if len(each := self._named.get(n, ())) == 1]
+        # Trials on one account share its name, and one that is done makes no further call.
+        is_awaited = self.current and not self.current.writes and call.request.method != "GET"
+        owners = [each for each in owners if not (is_awaited and each.succeeded)]
         # Until two trials have called, what all calls hold looks like the first trial's own.
         if owners and (sum(bool(t.calls) for t in self.trials) > 1 or self.current in owners):
             return owners[0], True
@@ -169,7 +172,7 @@ class StandIn:
     def _parent(self, call: ProviderCall, trial: Trial) -> ProviderCall | None:
         made = [each for each in trial.calls if each.id and each.changes]
         named = [each for each in made if each.id and call.holds(each.id)]
-        return next(iter(named or made), None)
+        return next(iter(named or made or [each for each in trial.calls if each.sampled]), None)
 
     def _recognised(self, call: ProviderCall) -> tuple[ReadyMade, Message] | None:
         in_use = {each.provider for trial in self.trials for each in trial.writes}

@@ -106,6 +106,8 @@ class Trial:
     def standing(self) -> str:
         """What the target has said of it so far, as an outcome."""
         said = standing(self.last)
+        if said == "accepted" and self._is_a_receipt():
+            return "committed"
         first = self.replies[0] if self.replies else self.last
         unmoved = first.status == 202 and _words(self.last) == _words(first) != []
         return "accepted" if said == "committed" and unmoved else said
@@ -113,6 +115,13 @@ class Trial:
     @property
     def succeeded(self) -> bool:
         return bool(self.writes) and self.standing == "committed"
+
+    def _is_a_receipt(self) -> bool:
+        """Some APIs call a gift or a message "received" once the provider has done it."""
+        is_named = any(each in self.last.text for each in self.ids) and self.last.status != 202
+        told = [call.reply for call in self.calls if call.reply][-1:]
+        is_done = any(standing(reply) == "committed" for reply in told)
+        return is_named and is_done and _words(self.last) in (["received"], ["accepted"])
 
     def is_short_of(self, success: "Trial") -> bool:
         return self.succeeded and _words(self.last) != _words(success.last)

@@ -8,11 +8,11 @@ from urllib.parse import parse_qsl, urlsplit
 
 from ..history.credentials import is_opaque
 from ..targetfile import expression, guessing
-from ..targetfile.expression import Message
+from ..targetfile.expression import Message, pointer_tokens
 from ..targetfile.template import names
 from .curl import Curl
 from .lab import Lab
-from .shapes import LINK, Field, Shape, fields, ranked, seen_in, with_values
+from .shapes import LINK, Field, Shape, content, fields, ranked, seen_in, with_values
 from .trial import Trial, state_fields
 
 
@@ -21,11 +21,22 @@ class View:
     shape: Shape
     source: Field | None  # what in the act's reply fills its {id}
     curl: Curl | None = None  # if the user gave it
+    copies: tuple[str, str] | None = None  # a pointer into it, and one to the act's value for that
+
+    def shape_for(self, act: Shape) -> Shape:
+        if not self.copies:
+            return self.shape
+        own, theirs = self.copies
+        return with_values(self.shape, {own: expression.descend(act, pointer_tokens(theirs))})
 
     def request_for(self, trial: Trial) -> tuple[Shape, dict[str, Any]] | None:
         where = [self.source.expression("response")] if self.source else []
         found = next(filter(None, (expression.first(where, r) for r in trial.replies)), None)
-        return (self.shape, {"id": found, "job": found}) if found or not where else None
+        return (
+            (self.shape_for(trial.shape), {"id": found, "job": found})
+            if found or not where
+            else None
+        )
 
 
 async def find_view(
@@ -71,6 +82,8 @@ def _candidates(trial: Trial, given: list[Curl], documented: list[str]) -> Itera
     ids = [*own_ids(reply, trial), *tickets][:3]
     for curl in given:
         for open_ in _open_fields(curl.shape, act):
+            for same in (each for each in content(act) if each.text == open_.text):
+                yield View(curl.shape, None, curl, (open_.pointer, same.pointer))
             for source in ids:
                 yield View(with_values(curl.shape, {open_.pointer: "{id}"}), source, curl)
             for name in {"key", "ref", "intent"}.intersection(names(act)):

@@ -16,6 +16,8 @@ LOOKUP_CHECK: Final = "the check of lookups"
 FAULT_CHECK: Final = "the check of faults"
 # Ledger plans are written against this budget, and scaled to the account that they run on.
 NOMINAL_BUDGET: Final = Decimal(20)
+# The opening check tries a ceiling of so many budgets, and so knows nothing of larger ones.
+MOST_BUDGETS: Final = 4
 MAX_STEPS: Final = 200
 # An awkward share, so that a cost is never mistaken for a hold, or a rounding error hidden.
 USUAL_COST: Final = Decimal(5) / 13

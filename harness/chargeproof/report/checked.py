@@ -50,6 +50,9 @@ def check_lines(
         elif story.began.spec.name == LOOKUP_CHECK:
             if events := [*_after_the_doubt(story)] or [*_new_views(story, seen)]:
                 yield "When the provider's reply is lost:", "bold"
+        elif (who := story.began.spec.steps[0].by) != "owner":
+            yield f"As the {'other tenant' if who == 'stranger' else 'second caller'}:", "bold"
+            events = (e for c in story.in_role(Role.WORK)[:1] for e in (c.sent, c.reply) if e)
         else:
             events = (*_new_views(story, seen), *_new_changes(story, changes))
         begun.add(story.began.spec.name)

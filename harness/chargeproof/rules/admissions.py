@@ -7,6 +7,7 @@ from typing import Final, Literal
 from ..history.story import NEVER, Call, ProviderCall, Story, per_story
 from ..model.admission import Move, explains_refusal
 from ..model.money import ZERO
+from ..model.plan import MOST_BUDGETS
 from .funds import approved, fundings, is_in_force, top_ups
 from .jobs import Job, all_jobs, first_jobs, is_modelled, jobs_of, margin
 from .matching import key_sharers, may_be_admitted
@@ -132,6 +133,8 @@ def _refusals(job: Job) -> list[Call]:
 
 def _refusal(story: Story, job: Job, others: list[Job], call: Call) -> list[Decision]:
     most = story.terms.max_ceiling
+    if call.is_called_invalid:
+        most = most or story.terms.budget * MOST_BUDGETS
     is_too_large = most and (job.subject.acts[0].sent.amount or ZERO) > most
     if job.may_be_refused or is_too_large or (call.reply and call.reply.status == TOO_LARGE):
         return []

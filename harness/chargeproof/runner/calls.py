@@ -30,7 +30,9 @@ from .requests import Requests, Unsendable, relay_watcher
 
 MAX_SILENT_CALLS: Final = 30
 LONGEST_VALUE: Final = 2000
-BINDS: Final = frozenset({"id", "token", "job", "account", SIGNED_DOWNLOAD})
+BINDS: Final = frozenset(
+    {"id", "token", "job", "account", "price", "price_currency", SIGNED_DOWNLOAD}
+)
 
 Carrier = Callable[[Outgoing], Awaitable[Response]]
 

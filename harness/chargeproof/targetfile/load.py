@@ -61,11 +61,26 @@ def parse(source: Source, overrides: Mapping[str, Any] | None = None) -> Loaded:
     if overrides and isinstance(target := own.get("target", {}), dict):
         changed = {**target, **overrides}
         own["target"] = {key: value for key, value in changed.items() if value is not None}
+    expanded = expand(source, own)
     try:
-        return Loaded(TargetFile.model_validate(expand(source, own)), source, own)
+        return Loaded(TargetFile.model_validate(expanded), source, own)
     except ValidationError as error:
         found = error.errors(include_url=False)[:MAX_ERRORS]
-        raise SetupError("\n".join(_describe(source, detail) for detail in found)) from None
+        lines = [_describe(source, detail) for detail in found]
+        raise SetupError("\n".join((*lines, *_routes_to_change(expanded, own, found)))) from None
+
+
+def _routes_to_change(
+    expanded: dict[str, Any], own: dict[str, Any], found: list[ErrorDetails]
+) -> list[str]:
+    """A route with no request was most likely meant to change a ready-made one."""
+    missing = (each["loc"] for each in found if each["type"] == "missing")
+    if not any((place[0], place[-1]) == ("witness", "request") for place in missing):
+        return []
+    routes = expanded["witness"].get("routes", expanded["witness"])
+    given = [name for name, table in routes.items() if isinstance(table, dict)]
+    ready = [name for name in given if name not in own.get("witness", {})]
+    return [f"To change a ready-made route, use its name: {', '.join(ready)}."] if ready else []
 
 
 def _describe(source: Source, detail: ErrorDetails) -> str:

@@ -21,7 +21,7 @@ from ..model.provider import WHOLE, Object, Objects
 from ..targetfile import expression
 from ..targetfile.expression import Message
 from ..targetfile.template import as_text
-from ..targetfile.witness import Refusal, Route
+from ..targetfile.witness import PAYING, Refusal, Route
 from .arming import ArmedFaults
 
 MARKER: Final = re.compile(r"cp[0-9a-f]{14}", re.IGNORECASE)
@@ -231,7 +231,16 @@ class Record:
     def changed_by(self, route: Route, request: Message) -> WatchedIntent | None:
         """The intent that a call names, or else the last with the reference that it asks for."""
         wanted = as_text(expression.first(route.read.get("object", []), request))
+        # A conversation's earlier turns come along with its new one.
+        several = self._all_marked(request.text)[::-1] if route.kind in PAYING else []
+        if len(several) > 1:
+            return max(several, key=lambda each: (bool(each.callers_waiting), not each.calls))
         return self.named(request)[0] or self._referred_to.get(wanted)
+
+    def is_batch(self, request: Message) -> bool:
+        """Whether it is the first call of several intents that are under way."""
+        live = (each for each in self._all_marked(request.text) if each.log.story)
+        return sum(not (each.calls or each.given_up_on) for each in live) > 1
 
     def sender_of(self, key: str) -> WatchedIntent | None:
         """The one intent with a recent object under a key that no route read as it arrived."""
@@ -242,9 +251,12 @@ class Record:
         return {entry.intent for entry in self.recent if entry.is_filed_under(key)}
 
     def marked(self, text: str) -> WatchedIntent | None:
+        return next(iter(self._all_marked(text)), None)
+
+    def _all_marked(self, text: str) -> list[WatchedIntent]:
         found = (self.intents.get(ref.lower()) for ref in MARKER.findall(text))
         numbered = map(self._by_digits.get, DIGITS.findall(text) if self._by_digits else ())
-        return next(filter(None, chain(found, numbered)), None)
+        return list(dict.fromkeys(filter(None, chain(found, numbered))))
 
     def named(self, request: Message) -> tuple[WatchedIntent | None, set[str]]:
         """The intent that a request names, and every name in the request."""

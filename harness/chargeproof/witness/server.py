@@ -140,6 +140,11 @@ class Witness:
             if provider.forwards:
                 return await exchange.end(await self._forwarded(request, raw))
             return await lookup.serve(exchange)
+        if route.kind in PAYING and record.is_batch(request):
+            raise RunStopped(
+                f"The target sent several intents in one call to [witness.{name}], and the witness"
+                " cannot answer a batch. Set the target's batch size to 1 for the test."
+            )
         intent = _either(record.changed_by(route, request), holder)
         if route.kind != "stub":
             if intent is None and route.kind in PAYING:
