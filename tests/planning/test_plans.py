@@ -139,3 +139,20 @@ def test_a_late_provider_at_a_point_is_made_later_and_its_change_is_sent_again()
         ("after-next-step", at, refund),
         ("after-a-while", at, refund),
     ]
+
+
+def test_each_currency_is_also_sent_again_after_a_call_that_did_nothing():
+    profile = replace(profile_of("idempotent"), currencies=("jpy",))
+    plans = (each.plan for each in workflows(CONTRACTS["idempotent"], profile))
+    unmade = [
+        plan for plan in plans if plan.steps == (Step(fault="provider-error", variant="500"),)
+    ]
+    assert "jpy" in {plan.intent("a").currency for plan in unmade}
+
+
+@pytest.mark.parametrize("deduplicates", [True, False])
+def test_a_slow_repeat_follows_a_timeout_only_where_a_repeat_is_safe(deduplicates):
+    profile = profile_of("idempotent", deduplicates=deduplicates)
+    plans = (each.plan for each in workflows(CONTRACTS["idempotent"], profile))
+    faults = [[aim.fault for aim in plan.aims()] for plan in plans]
+    assert (["provider-late", "overlap"] in faults) == deduplicates

@@ -1,6 +1,7 @@
 """A lookup by key lists what a real provider would: the commits that were made under that key."""
 
 import json
+from dataclasses import replace
 from urllib.parse import urlencode
 from uuid import NAMESPACE_URL, uuid5
 
@@ -107,3 +108,23 @@ def test_a_reply_that_could_be_any_jobs_is_never_swapped_for_another(bench, shop
     ran = bench.replay({"fault": "provider-reply-lost"}, lie)
     assert ran.broken == []
     assert listings(ran)[0] == [ran.events("committed")[-1]["effect"]]
+
+
+@pytest.mark.parametrize("is_scoped", [True, False])
+def test_a_name_that_two_tenants_share_finds_the_work_of_both(bench, shop, asking, is_scoped):
+    tried, charge = set(), shop.charge
+
+    def adopting(request):
+        tenant = shop.tenant_of(request)
+        ours = uuid5(NAMESPACE_URL, tenant * is_scoped + shop.key_of(request)).hex
+        if (tenant, ours) in tried:
+            with OPENER.open(f"{shop.provider}/effects?ours={ours}") as reply:
+                if found := json.load(reply)["data"]:
+                    return 201, {**request.json, "id": found[0]["id"]}
+        tried.add((tenant, ours))
+        body = json.dumps({**request.json, "ours": ours}).encode()
+        return charge(replace(request, body=body))
+
+    shop.routes["POST /charges"] = adopting
+    doubt = {"by": "stranger", "change": "ref", "fault": "provider-reply-lost"}
+    assert bench.replay({}, doubt).status == (0 if is_scoped else 1)

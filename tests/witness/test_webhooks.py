@@ -209,3 +209,15 @@ def test_each_of_several_webhooks_is_sent_for_its_own_states_and_routes(witness,
     intent.quiet()
     assert (got(rig, "note", "/refunds"), got(rig, path="/waits")) == (["why"], ["queued"])
     assert sorted(got(rig, "note")) == ["why", "é ✓", "é ✓"]
+
+
+def test_a_stale_webhook_outlives_a_confirm_and_comes_after_the_later_news(witness):
+    confirm = '[witness.confirm]\nrequest = "POST /confirm"\nof = "instant"\n'
+    rig = witness(ROUTES + confirm + CALLBACK + 'of = "instant"')
+    intent = job(rig, "callback again", path="/instant")
+    rig.post("/confirm", ref=intent.ref)
+    intent.quiet()
+    rig.post("/refunds", ref=intent.ref)
+    rig.after_a_step(intent)
+    intent.quiet()
+    assert (got(rig)[-1], "refunded" in got(rig), intent.fired) == ("succeeded", True, ["callback"])

@@ -192,6 +192,7 @@ def capabilities(file: TargetFile, contract: Contract, terms: Terms) -> frozense
             f"commits.{status}": effects and all(r.may_commit_behind(status) for r in effects)
             for status in faults.ERRORS_AFTER_COMMIT.values()
         },
+        **{f"undoable.{name}": True for r in routes(file, "void", "refund") for name in r.of},
         **{f"uncapped.{r.kind}": True for r in routes(file, "capture", "refund") if not r.capped},
         **{f"{kind}.{name}": True for kind, name in reads if kind in ("quote", MAIN, "receipt")},
         "balance.available": ("balance", "available") in reads,

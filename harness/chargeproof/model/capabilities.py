@@ -153,6 +153,7 @@ Family = Literal[
     "keyed",
     "keyless",
     "uncapped",
+    "undoable",
     "lie",
     "commits",
 ]

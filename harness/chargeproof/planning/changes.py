@@ -216,7 +216,10 @@ def _at_the_edges(state: State) -> Iterator[Plan]:
         yield state.plan(state.change(kind, 1, spare + CENT))
         yield state.plan(replace(step, amount=AWKWARD))
         for currency in state.profile.currencies:
-            yield replace(state.plan(step), intents={"a": replace(state.intent, currency=currency)})
+            foreign = {"a": replace(state.intent, currency=currency)}
+            yield replace(state.plan(step), intents=foreign)
+            resent = replace(UNMADE[0], do=kind, amount=step.amount, request=step.request)
+            yield from [replace(state.plan(resent), intents=foreign)] * (step.request == 1)
         if len(state.steps) > LONGEST:
             continue
         yield state.plan(*(replace(step, request=step.request + n) for n in range(4)))

@@ -11,7 +11,7 @@ from ..contracts.contract import Contract, plan
 from ..model import faults
 from ..model.choices import StepChoices
 from ..model.operations import CHANGES, KINDS, MAIN, Role
-from ..model.plan import CONTROLS, Account, Intent, Park, Plan, Step
+from ..model.plan import CONTROLS, Account, Aim, Intent, Park, Plan, Point, Step
 from ..model.profile import Profile
 from ..model.terms import Terms
 from .changes import DOUBTS, workflows_of_changes
@@ -35,6 +35,7 @@ MOVES: Final = (
 TOO_BIG: Final = Intent(amount=Decimal(24))
 FITS_BESIDE: Final = Intent(amount=Decimal(8))
 RICH: Final = Account(funds=Decimal(40))
+AWKWARD: Final = Decimal("19.99")  # as a float, a hundred times this is just short of 1999
 EXCHANGES: Final = 6
 RACE_TRIES: Final = 4
 
@@ -197,11 +198,12 @@ def _for_one_request(choices: StepChoices) -> Iterator[Plan]:
     yield from _after_a_failed_try(terms)
     yield from _late_in_a_long_job(terms)
     yield from _slow_answers(terms)
+    yield from _second_tries(profile)
     yield plan(Step(do="fund", amount=Decimal(30), fault="burst"), Step(do="balance"))
     if terms.binds("balance"):  # what is given back must not overwrite what was spent meanwhile
         declined = replace(PARKED[0], fault="provider-decline")
         yield plan(declined, RIVAL, a=FITS_BESIDE, b=FITS_BESIDE)
-    yield plan(ACT, ACT, a=Intent(amount=Decimal("19.99")))
+    yield plan(ACT, ACT, a=Intent(amount=AWKWARD))
     yield plan(ACT, a=Intent(amount=Decimal("7.5")))  # as a float, it has one decimal place
     # A watch ends with a late retry. It costs no time where plans in doubt are watched too.
     if terms.has("keyed") and not terms.has("command") and terms.faults & faults.DOUBTFUL:
@@ -250,6 +252,20 @@ def _slow_answers(terms: Terms) -> Iterator[Plan]:
     asks = [ACT] * terms.has("keyed")
     asks += [Step(do=kind) for kind in map(terms.bound, (Role.POLL, Role.RECOVER)) if kind]
     yield from (plan(step, *asks) for step in slow)
+
+
+def _second_tries(profile: Profile) -> Iterator[Plan]:
+    """What a target sends or looks up after a doubt is code of its own, with its own slips."""
+    terms, unmade = profile.terms, Step(fault="provider-error", variant="500")
+    unusual = [Intent(currency=each) for each in profile.currencies] + [Intent(amount=AWKWARD)]
+    yield from (plan(unmade, a=intent) for intent in unusual)
+    if terms.has("provider-lookup"):  # which must not find another tenant's work under the name
+        for doubt in (unmade, Step(fault="provider-reply-lost")):
+            yield plan(ACT, replace(doubt, by="stranger", change="ref"))
+    if terms.deduplicates and terms.has("keyed") and not terms.has("command"):
+        # Two slow calls in a row outlast a lease that one does not.
+        slow = Aim(fault="overlap", variant="late", park="after-commit", at=Point(meets="repeat"))
+        yield plan(Step(fault="provider-late", faults=(slow,)), ACT)
 
 
 def _of_links(profile: Profile) -> Iterator[Plan]:

@@ -82,11 +82,12 @@ def _charged_despite(story: Story, subject: IntentTrace, call: Call) -> bool:
 
 
 def _is_owed_back(story: Story, subject: IntentTrace, part: ProviderCall) -> bool:
-    """Money that was taken for work that then failed, where the provider would return it."""
+    """Money or a booking for work that then failed, where the provider would take it back."""
     is_refused = any(v.answer and v.answer.answer == "declined" for v in subject.reversals)
     is_made_good = any(call.outcome in SUCCESS for call in subject.views[-1:])
-    is_money = bool(part.arrived.amount) and not part.is_free
-    return story.terms.has("reversals") and is_money and not (is_refused or is_made_good)
+    counts = bool(part.arrived.amount) or story.terms.allows("undoable", part.arrived.route)
+    is_owed = story.terms.has("reversals") and counts and not part.is_free
+    return is_owed and not (is_refused or is_made_good)
 
 
 def _was_turned_back(visit: ProviderCall) -> bool:

@@ -5,6 +5,7 @@ from itertools import product
 from typing import Final, cast
 
 from ..history.events import Answer as Word
+from ..model.faults import EARLY
 from ..model.provider import ROOTS, WHOLE, Kind, Object
 from ..targetfile import expression
 from ..targetfile.expression import Message
@@ -200,7 +201,7 @@ class Changes:
         fails = fault == "provider-fails-later" and route.can_fail_later
         if (slowed or fails) and fault and not entry.aim.fault:
             payment.intent.log.fired(fault, point=payment.point)
-        else:
+        elif entry.aim.fault or not _awaits_its_webhook(payment):
             payment.aim, payment.point = entry.aim, entry.point
         self._life.proceed(payment)
         return self.success(payment, entry.route, entry.request)
@@ -232,6 +233,11 @@ class Changes:
                 f" Set read.id in [witness.{entry.route_name}]."
             )
         return as_text(found)
+
+
+def _awaits_its_webhook(payment: Entry) -> bool:
+    """The fault that hit the call which made it is for a webhook that only the confirm brings."""
+    return payment.aim.fault in ("callback", "callback-lost") and payment.aim.variant != EARLY
 
 
 def _ends_a_job(route: Route, job: Entry, view: View, shown: frozenset[str]) -> bool:

@@ -48,6 +48,9 @@ def listing(record: Record, route: Route, request: Message) -> Listing:
         entries = [e for e in found if _shows(route, e) and _matches(route, e, alternatives)]
     elif intent:
         entries = _named(route, list(intent.entries.values()), names, key)
+    elif key and route.is_list and len(key) >= SHORTEST_NAME and route.lists != "all":
+        # Several intents sent it, as when two tenants give their jobs one name.
+        entries = [e for e in record.recent if e.is_filed_under(key) and _shows(route, e)]
     else:
         # An id or key that the provider has never seen names no object; it is not "all".
         particular = bool(request.path or key or route.read.get("key")) or not route.is_list

@@ -24,6 +24,7 @@ Rewrite = Callable[[Sequence[str], bool, Filled], Awaitable[Filled]]
 # Seconds. A webhook that overtook the provider's reply would hide what the target makes of that.
 AFTER_THE_REPLY: Final = 0.02
 WAITS_FOR_THE_CALLER: Final = 1.0
+NEWS_COMES: Final = 0.5
 REDELIVERY_PAUSES: Final = (0.05, 0.2, 0.5, 1.0, 2.0)
 # A share of `job-within`, so that a target which never looks can still finish in time.
 WAITS_FOR_A_LOOKUP: Final = 0.5
@@ -70,11 +71,15 @@ class Webhooks:
 
     async def repeat(self, intent: WatchedIntent) -> None:
         """After a later step, what a fault asked to be sent again."""
-        for delivery in list(self._deliveries.get(intent, ())):
-            aim = delivery.entry.aim
-            again = aim.variant == faults.TOLD_AGAIN and delivery.accepted
-            if again and await self._send(delivery) and aim.fault == "callback":
+        own = self._deliveries.get(intent, ())
+        stale = [d for d in own if d.entry.aim.variant == faults.TOLD_AGAIN and d.accepted]
+        for delivery in stale:
+            if await self._send(delivery) and delivery.entry.aim.fault == "callback":
                 self._fired(delivery.entry)
+        # The later step's own webhook would put right what the stale one undid.
+        if stale and not intent.is_idle and await intent.until(lambda: intent.is_idle, NEWS_COMES):
+            for delivery in stale:
+                await self._send(delivery)
 
     async def forge(self, entry: Entry) -> None:
         """Claim a success that has not happened, with a signature that is wrong or missing."""

@@ -252,6 +252,12 @@ CASES = (
             effects_per_intent=2,
             having="reversals",
         ),
+        broken(
+            "a booking with no price stands, though a route would undo it",
+            *(act("failed", provider(), declined()), wait(PAST_JOB), get("failed")),
+            effects_per_intent=2,
+            having="reversals undoable.effect",
+        ),
         kept(
             "the provider will not give it back",
             act("failed", provider(amount=12), declined(), declined(kind="refund")),
