@@ -34,3 +34,4 @@ def test_a_plan_is_run_once_more_if_its_quote_failed_unprovoked(
     ran = bench.sweep()
     names = [event["spec"].get("name") for event in ran.events("began")]
     assert names.count("a purchase") == runs, ran.output
+    assert ("twice kept 1 of the sweep's plans" in ran.output) == (errors == 2)

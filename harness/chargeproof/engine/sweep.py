@@ -51,6 +51,7 @@ class Sweep:
         self._unreached: set[Point] = set()
         self._located: set[Point] = set()
         self._traced_alone = 0
+        self._derailed = 0  # how many plans were so on each of their tries
         self._outages: dict[Hashable, Plan | None] = {}  # None once it is queued
 
     def begin(self, workflows: Iterable[Workflow], check: Story) -> None:
@@ -88,6 +89,11 @@ class Sweep:
             )
         if left := self._left[1] + len(self._third):
             session.note(f"The sweep left out {left:,} plans with three faults.")
+        if self._derailed:
+            session.note(
+                f"Errors that no fault caused twice kept {self._derailed:,} of the sweep's plans"
+                " from some of their steps."
+            )
         for (fault, point), fired in self._owed.items():
             if not fired:
                 session.doubt(f"The fault {fault} was aimed at {point}, and never fired.")
@@ -105,8 +111,11 @@ class Sweep:
         self.queue.add([replace(run, audited=audited, ended=ended if node.is_traced else None)])
 
     def _audited(self, node: Node, story: Story) -> None:
-        if not node.found and node.tries < TRIES_TO_REACH and trace.was_derailed(story):
-            self._again.append(replace(node, tries=node.tries + 1))
+        if not node.found and trace.was_derailed(story):
+            if node.tries < TRIES_TO_REACH:
+                self._again.append(replace(node, tries=node.tries + 1))
+            else:
+                self._derailed += 1
         if not node.is_traced:
             return
         if node.plan.never_heals:  # it leads nowhere, but is tried again if its doubt missed

@@ -11,6 +11,7 @@ from ..model.money import NUMBER, Money
 from ..runner.attempt import new_uuid
 from ..targetfile import guessing
 from ..targetfile.template import names
+from ..witness.record import new_marker
 from . import advice
 from .amounts import PLANTED_TOKENS, TOKENS, amount_in, likely_units
 from .cast import TENANT, is_credential, key_field
@@ -133,11 +134,19 @@ class Planting:
             await self.lab.until(lambda: len(trial.writes) > made, self.lab.patience / 4)
         is_honoured = bool(made) and len(trial.writes) == made
         if is_honoured and not self.documented_key:  # unless something else kept the repeat out
-            same: dict[str, Any] = {**trial.values, "key": new_uuid(), "account_is_open": True}
-            is_honoured = self.has("intent") or bool((await self.lab.attempt(shape, **same)).writes)
+            is_honoured = self.has("intent") or await self._goes_by_its_key(trial)
         if is_honoured or (made and self.documented_key):
             self.shape = shape
             self.guesses.append(f"the idempotency key goes in {Field(pointer, '').shown}")
+
+    async def _goes_by_its_key(self, done: Trial) -> bool:
+        """Either a new key runs the same request again, or the old one keeps other content out."""
+
+        async def runs(**changed: Any) -> bool:
+            values = {**done.values, "account_is_open": True, **changed}
+            return bool((await self.lab.attempt(done.shape, **values)).writes)
+
+        return await runs(key=new_uuid()) or (self.has("ref") and not await runs(ref=new_marker()))
 
     async def find_amount(self, is_gateway: bool) -> None:
         lab, free = self.lab, self._free(content(self.shape))

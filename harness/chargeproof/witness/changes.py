@@ -100,9 +100,8 @@ class Changes:
             shown = self._views.of(payment, (entry.route, entry.request), None if why else "failed")
             view = self._views.whole(payment, shown)
         word: Word = "rejected" if why in ("in-use", "other-content") else "declined"
-        named = frozenset(
-            names(entry.route.refusals[why].reply if why in entry.route.refusals else "")
-        )
+        own = entry.route.refusals.get(why) if why else None
+        named = frozenset(names(own.reply) if own else ())
         billed = payment if payment and _ends_a_job(entry.route, payment, view, named) else None
         return Outcome(view.refusal(entry.route, why), word, refusal=why, billed=billed)
 
