@@ -243,17 +243,21 @@ def test_a_call_that_carries_earlier_turns_belongs_to_the_newest(bench, shop):
 
 
 def test_a_batch_stops_the_run_and_is_no_finding(bench, shop):
-    waiting, charge, both = [], shop.charge, threading.Barrier(2)
+    waiting, charge, lock = [], shop.charge, threading.Lock()
 
-    def in_pairs(request):
-        waiting.append(request.json)
-        with suppress(threading.BrokenBarrierError, OSError):
-            if len(shop.effects) > 1 and both.wait(0.5) == 0:
-                shop.ask_provider("/effects", {"amount": 1200, "all": waiting[-2:]})
-        return charge(request)
+    def batching_the_small_ones(request):
+        if request.json["amount"] != 100:
+            return charge(request)
+        with lock, suppress(OSError):
+            waiting.append(request.json)
+            if len(waiting) == 2:
+                shop.ask_provider("/effects", {"amount": 100, "all": waiting})
+        return 202, {}
 
-    shop.routes["POST /charges"] = in_pairs
-    ran = bench.replay({"intent": "first"}, {"fault": "burst", "variant": "rivals", "copies": 2})
+    shop.routes["POST /charges"] = batching_the_small_ones
+    small = {name: {"amount": "1"} for name in "ab"}
+    bench.file["terms"] = {"job-within": "200ms"}
+    ran = bench.replay({}, {"intent": "b"}, intents=small)
     assert (ran.status, ran.broken, "batch size" in ran.reasons) == (3, [], True), ran.output
 
 
