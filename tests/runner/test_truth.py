@@ -187,9 +187,10 @@ def test_a_request_with_no_route_is_forwarded_too(bench, shop, sandbox):
     effect = shop.effect
     shop.effect = lambda charge: (shop.ask_provider("/customers", {}), effect(charge))[1]
     assert bench.check().status == 0
-    assert [request.line for request in sandbox.seen[:2]] == [
+    assert [request.line for request in sandbox.seen] == [
         "POST /v1/customers",
         "POST /v1/effects",
+        "POST /v1/customers",
     ]
 
 
